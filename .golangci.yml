@@ -1,0 +1,39 @@
+version: "2"
+
+run:
+  allow-serial-runners: true
+
+linters:
+  default: standard
+  enable:
+    - depguard
+    - errorlint
+    - misspell
+    - nolintlint
+    - unconvert
+    - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        gobgp:
+          files: ["!**/internal/bgp/**", "!**/test/**"]
+          deny:
+            - {pkg: github.com/osrg/gobgp, desc: only internal/bgp speaks BGP}
+        netlink:
+          files: ["!**/internal/hostnet/**", "!**/test/**"]
+          deny:
+            - {pkg: github.com/vishvananda/netlink, desc: only internal/hostnet touches the host's network}
+    misspell:
+      ignore-rules: [neighbour, neighbours]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,55 @@
+VERSION ?= dev
+IMAGE   ?= localhost/anyvip:$(VERSION)
+PKGS    ?= ./...
+TOOLS   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/anyvip
+
+# The cluster tests have a target of their own, since they need a container runtime.
+TEST_PKGS = $(shell go list $(PKGS) | grep -v /test/e2e)
+
+.PHONY: help build image test test-long e2e demo bench lint generate check-generated
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build the programs into bin/
+	CGO_ENABLED=0 go build -ldflags '-s -w -X anyvip.dev/anyvip/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+
+image: build ## Build the container image with buildah
+	hack/tools.sh cluster
+	BUILDAH_ISOLATION=chroot buildah --storage-driver vfs bud -t $(IMAGE) .
+
+test: ## Run the tests, with the race detector (as root)
+	hack/tools.sh lab gen
+	go test -race -short -parallel 6 -timeout 20m $(TEST_PKGS)
+
+test-long: ## Run the tests in their long forms too (as root)
+	hack/tools.sh lab gen cluster
+	go test -race -p 1 -parallel 6 -timeout 60m $(TEST_PKGS)
+
+e2e: ## Run the shipped image and manifests on real kubelets (as root; SHORT=1 for less)
+	hack/tools.sh lab cluster
+	go test -count 1 -timeout 40m $(if $(SHORT),-short) ./test/e2e/...
+
+demo: ## Watch three API servers share a VIP and fail over (as root)
+	hack/tools.sh demo
+	go run ./test/demo
+
+bench: ## Measure anyvip and its peers (as root; BENCH=regexp for some)
+	hack/tools.sh lab gen bench
+	go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 90m ./test/...
+
+lint: ## Run golangci-lint and go vet
+	hack/tools.sh lint
+	$(TOOLS)/lint/bin/golangci-lint run $(PKGS)
+	go vet $(PKGS)
+
+generate: ## Write the deep-copy code and the CRDs
+	hack/tools.sh gen
+	$(TOOLS)/gen/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
+
+check-generated: ## Fail if generated files or go.mod are out of date
+	@before=$$(find api config -type f | sort | xargs sha256sum); \
+	$(MAKE) --no-print-directory generate && \
+	test "$$before" = "$$(find api config -type f | sort | xargs sha256sum)" || \
+	{ echo "generated files were out of date: commit what 'make generate' wrote"; exit 1; }
+	go mod tidy -diff

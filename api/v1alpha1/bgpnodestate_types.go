@@ -1,0 +1,179 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// BGPNodeState is one node's view of its sessions and VIPs. It has the Node's
+// name, and only that node's agent writes it, when something changes.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=anyvip
+type BGPNodeState struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	Status NodeStatus `json:"status,omitzero"`
+}
+
+// NodeStatus is what an agent reports, to the API and on its control socket.
+type NodeStatus struct {
+	// Node is the node's name.
+	Node string `json:"node"`
+	// Version is the agent's version.
+	Version string `json:"version"`
+	// Sessions has an entry for each neighbour of each BGPPeer that applies here.
+	// +optional
+	Sessions []SessionStatus `json:"sessions,omitempty"`
+	// VIPs has an entry for each address of each VIPAdvertisement.
+	// +optional
+	VIPs []VIPStatus `json:"vips,omitempty"`
+	// Problems are faults that belong to no one session or VIP.
+	// +optional
+	Problems []Problem `json:"problems,omitempty"`
+}
+
+// SessionState is the state of a BGP session.
+type SessionState string
+
+// The states of a session.
+const (
+	SessionEstablished SessionState = "Established"
+	SessionDown        SessionState = "Down"
+)
+
+// BFDState is the state of the BFD session beside a BGP session.
+type BFDState string
+
+// The states of BFD. Down includes a peer that has never answered.
+const (
+	BFDUp   BFDState = "Up"
+	BFDDown BFDState = "Down"
+	BFDOff  BFDState = "Off"
+)
+
+// SessionStatus describes one BGP session.
+type SessionStatus struct {
+	// Peer is the BGPPeer's name.
+	Peer string `json:"peer"`
+	// Generation is the version of the BGPPeer in force; 0 if it comes from a file.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
+	// Address is the neighbour's address, once known.
+	// +optional
+	Address string `json:"address,omitempty"`
+	// Interface is the link to the neighbour.
+	// +optional
+	Interface string `json:"interface,omitempty"`
+	// LocalAddress is this node's end of the session.
+	// +optional
+	LocalAddress string `json:"localAddress,omitempty"`
+	// LocalASN is this node's AS number.
+	LocalASN int64 `json:"localASN"`
+	// PeerASN is the AS number that the neighbour gave.
+	// +optional
+	PeerASN int64 `json:"peerASN,omitempty"`
+	// State is Established or Down.
+	State SessionState `json:"state"`
+	// BFD is Up, Down or Off.
+	BFD BFDState `json:"bfd"`
+	// GracefulRestart is true if both ends offered it.
+	// +optional
+	GracefulRestart bool `json:"gracefulRestart,omitempty"`
+	// Reason says why the session is down or, if established, what it lacks.
+	// +optional
+	Reason Reason `json:"reason,omitempty"`
+	// Message gives the reason in plain words.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Since is when the state last changed.
+	// +optional
+	Since metav1.Time `json:"since,omitzero"`
+}
+
+// VIPState is the state of a VIP on one node.
+type VIPState string
+
+// The states of a VIP.
+const (
+	// VIPAnnounced has a normal route at a peer.
+	VIPAnnounced VIPState = "Announced"
+	// VIPDraining has a least preferred route that is about to go.
+	VIPDraining VIPState = "Draining"
+	// VIPWithdrawn has no route.
+	VIPWithdrawn VIPState = "Withdrawn"
+	// VIPLastResort has a least preferred route because no node is ready.
+	VIPLastResort VIPState = "LastResort"
+)
+
+// VIPStatus describes one address on one node.
+type VIPStatus struct {
+	// Advertisement is the VIPAdvertisement's name.
+	Advertisement string `json:"advertisement"`
+	// Generation is the version of the VIPAdvertisement in force; 0 if it comes from a file.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
+	// Address is the VIP.
+	Address string `json:"address"`
+	// State is Announced, Draining, Withdrawn or LastResort.
+	State VIPState `json:"state"`
+	// Reason says why the state is not Announced.
+	// +optional
+	Reason Reason `json:"reason,omitempty"`
+	// Message gives the reason in plain words.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Rank is how many steps below normal an announced route is, by standby and preferredNodes.
+	// +optional
+	Rank int32 `json:"rank,omitempty"`
+	// Peers names the BGPPeers that have the route.
+	// +optional
+	Peers []string `json:"peers,omitempty"`
+	// Checks has the last result of each health check.
+	// +optional
+	Checks []CheckStatus `json:"checks,omitempty"`
+	// Since is when the state last changed.
+	// +optional
+	Since metav1.Time `json:"since,omitzero"`
+}
+
+// CheckStatus is the last result of a health check, after its failureThreshold.
+type CheckStatus struct {
+	// Target is the URL or TCP address.
+	Target string `json:"target"`
+	// Passing is true if the check passes.
+	Passing bool `json:"passing"`
+	// Reason says how it fails.
+	// +optional
+	Reason Reason `json:"reason,omitempty"`
+	// Message is what the probe saw, such as "HTTP 503".
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// Problem is a fault in the node's configuration or surroundings.
+type Problem struct {
+	// Reason is the kind of fault.
+	Reason Reason `json:"reason"`
+	// Message gives it in plain words.
+	Message string `json:"message"`
+	// Kind is the kind of the object at fault, if there is one.
+	// +optional
+	Kind string `json:"kind,omitempty"`
+	// Name is that object's name.
+	// +optional
+	Name string `json:"name,omitempty"`
+	// Generation is the version of that object that is not in force.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
+}
+
+// BGPNodeStateList is a list of BGPNodeStates.
+//
+// +kubebuilder:object:root=true
+type BGPNodeStateList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []BGPNodeState `json:"items"`
+}
+
+func init() { register(&BGPNodeState{}, &BGPNodeStateList{}) }

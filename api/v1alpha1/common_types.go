@@ -1,0 +1,26 @@
+package v1alpha1
+
+import "encoding/json"
+
+// Duration is a length of time with its unit, such as 250ms or 9s. Only 0 needs no unit.
+//
+// +kubebuilder:validation:XIntOrString
+// +kubebuilder:validation:Type=""
+type Duration string
+
+// UnmarshalJSON keeps a bare number as text, for validation to judge.
+func (d *Duration) UnmarshalJSON(b []byte) error {
+	if json.Unmarshal(b, (*json.Number)(d)) == nil {
+		return nil
+	}
+	return json.Unmarshal(b, (*string)(d))
+}
+
+// SecretKeyRef names one key of a Secret: a manifest beside the other files on
+// day 0, or a Secret in the manager's namespace.
+type SecretKeyRef struct {
+	// Name of the Secret.
+	Name string `json:"name"`
+	// Key within the Secret.
+	Key string `json:"key"`
+}

@@ -1,0 +1,215 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: bgpnodestates.anyvip.dev
+spec:
+  group: anyvip.dev
+  names:
+    categories:
+    - anyvip
+    kind: BGPNodeState
+    listKind: BGPNodeStateList
+    plural: bgpnodestates
+    singular: bgpnodestate
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          BGPNodeState is one node's view of its sessions and VIPs. It has the Node's
+          name, and only that node's agent writes it, when something changes.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: NodeStatus is what an agent reports, to the API and on its
+              control socket.
+            properties:
+              node:
+                description: Node is the node's name.
+                type: string
+              problems:
+                description: Problems are faults that belong to no one session or
+                  VIP.
+                items:
+                  description: Problem is a fault in the node's configuration or surroundings.
+                  properties:
+                    generation:
+                      description: Generation is the version of that object that is
+                        not in force.
+                      format: int64
+                      type: integer
+                    kind:
+                      description: Kind is the kind of the object at fault, if there
+                        is one.
+                      type: string
+                    message:
+                      description: Message gives it in plain words.
+                      type: string
+                    name:
+                      description: Name is that object's name.
+                      type: string
+                    reason:
+                      description: Reason is the kind of fault.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
+              sessions:
+                description: Sessions has an entry for each neighbour of each BGPPeer
+                  that applies here.
+                items:
+                  description: SessionStatus describes one BGP session.
+                  properties:
+                    address:
+                      description: Address is the neighbour's address, once known.
+                      type: string
+                    bfd:
+                      description: BFD is Up, Down or Off.
+                      type: string
+                    generation:
+                      description: Generation is the version of the BGPPeer in force;
+                        0 if it comes from a file.
+                      format: int64
+                      type: integer
+                    gracefulRestart:
+                      description: GracefulRestart is true if both ends offered it.
+                      type: boolean
+                    interface:
+                      description: Interface is the link to the neighbour.
+                      type: string
+                    localASN:
+                      description: LocalASN is this node's AS number.
+                      format: int64
+                      type: integer
+                    localAddress:
+                      description: LocalAddress is this node's end of the session.
+                      type: string
+                    message:
+                      description: Message gives the reason in plain words.
+                      type: string
+                    peer:
+                      description: Peer is the BGPPeer's name.
+                      type: string
+                    peerASN:
+                      description: PeerASN is the AS number that the neighbour gave.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Reason says why the session is down or, if established,
+                        what it lacks.
+                      type: string
+                    since:
+                      description: Since is when the state last changed.
+                      format: date-time
+                      type: string
+                    state:
+                      description: State is Established or Down.
+                      type: string
+                  required:
+                  - bfd
+                  - localASN
+                  - peer
+                  - state
+                  type: object
+                type: array
+              version:
+                description: Version is the agent's version.
+                type: string
+              vips:
+                description: VIPs has an entry for each address of each VIPAdvertisement.
+                items:
+                  description: VIPStatus describes one address on one node.
+                  properties:
+                    address:
+                      description: Address is the VIP.
+                      type: string
+                    advertisement:
+                      description: Advertisement is the VIPAdvertisement's name.
+                      type: string
+                    checks:
+                      description: Checks has the last result of each health check.
+                      items:
+                        description: CheckStatus is the last result of a health check,
+                          after its failureThreshold.
+                        properties:
+                          message:
+                            description: Message is what the probe saw, such as "HTTP
+                              503".
+                            type: string
+                          passing:
+                            description: Passing is true if the check passes.
+                            type: boolean
+                          reason:
+                            description: Reason says how it fails.
+                            type: string
+                          target:
+                            description: Target is the URL or TCP address.
+                            type: string
+                        required:
+                        - passing
+                        - target
+                        type: object
+                      type: array
+                    generation:
+                      description: Generation is the version of the VIPAdvertisement
+                        in force; 0 if it comes from a file.
+                      format: int64
+                      type: integer
+                    message:
+                      description: Message gives the reason in plain words.
+                      type: string
+                    peers:
+                      description: Peers names the BGPPeers that have the route.
+                      items:
+                        type: string
+                      type: array
+                    rank:
+                      description: Rank is how many steps below normal an announced
+                        route is, by standby and preferredNodes.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: Reason says why the state is not Announced.
+                      type: string
+                    since:
+                      description: Since is when the state last changed.
+                      format: date-time
+                      type: string
+                    state:
+                      description: State is Announced, Draining, Withdrawn or LastResort.
+                      type: string
+                  required:
+                  - address
+                  - advertisement
+                  - state
+                  type: object
+                type: array
+            required:
+            - node
+            - version
+            type: object
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,269 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: bgppeers.anyvip.dev
+spec:
+  group: anyvip.dev
+  names:
+    categories:
+    - anyvip
+    kind: BGPPeer
+    listKind: BGPPeerList
+    plural: bgppeers
+    singular: bgppeer
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          BGPPeer is a switch or route reflector that nodes announce to. It applies to
+          the nodes that can reach it directly, so one list serves every rack.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              BGPPeerSpec says where the peer is and how to talk to it. Set exactly one of
+              address, interface and defaultGateway.
+            properties:
+              acceptDefaultRoute:
+                description: |-
+                  AcceptDefaultRoute installs the default route that this peer sends, and
+                  nothing else, in the node's kernel.
+                type: boolean
+              address:
+                description: |-
+                  Address is the peer's IPv4 or IPv6 address. A link-local address needs
+                  its interface, as in fe80::1%ens1.
+                type: string
+              bfd:
+                description: |-
+                  BFD detects a dead link or node in a fraction of a second. It is on by
+                  default, and does no harm if the peer does not answer it.
+                properties:
+                  enabled:
+                    description: Enabled is true by default.
+                    type: boolean
+                  interval:
+                    description: Interval between packets, from 10ms to 10s. The default
+                      is 150ms.
+                    x-kubernetes-int-or-string: true
+                  multiplier:
+                    description: Multiplier is how many missed packets mean failure,
+                      from 2 to 255. The default is 3.
+                    format: int32
+                    type: integer
+                type: object
+              defaultGateway:
+                description: DefaultGateway peers with each of the node's default
+                  gateways.
+                type: boolean
+              gracefulRestartTime:
+                description: |-
+                  GracefulRestartTime is how long the peer keeps our routes while the agent
+                  is replaced or restarts. Whole seconds up to 1h; the default is 5s, and 0 is off.
+                x-kubernetes-int-or-string: true
+              holdTime:
+                description: HoldTime ends a silent session. Whole seconds from 3s
+                  to 1h; the default is 9s.
+                x-kubernetes-int-or-string: true
+              interface:
+                description: |-
+                  Interface peers, unnumbered, with the router on each link whose name
+                  matches this shell pattern, such as "ens*".
+                type: string
+              keepaliveTime:
+                description: KeepaliveTime is from 1s to half of holdTime; the default
+                  is a third of it.
+                x-kubernetes-int-or-string: true
+              localASN:
+                description: LocalASN is the nodes' AS number.
+                format: int64
+                type: integer
+              multihop:
+                description: |-
+                  Multihop reaches the address through routers. The peer then applies to
+                  every selected node.
+                type: boolean
+              nodeSelector:
+                description: NodeSelector further limits the nodes that use this peer.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              passwordSecretRef:
+                description: |-
+                  PasswordSecretRef holds the TCP-MD5 password, of at most 80 bytes. While
+                  it is missing, no session is opened.
+                properties:
+                  key:
+                    description: Key within the Secret.
+                    type: string
+                  name:
+                    description: Name of the Secret.
+                    type: string
+                required:
+                - key
+                - name
+                type: object
+              peerASN:
+                description: |-
+                  PeerASN is the peer's AS number. Equal to localASN, it makes the session
+                  iBGP. Left out, any AS but our own is accepted.
+                format: int64
+                type: integer
+              port:
+                description: Port is the peer's TCP port. The default is 179.
+                format: int32
+                type: integer
+              prependASN:
+                description: |-
+                  PrependASN is the unused AS number that lengthens the path of a less
+                  preferred route over iBGP. The default is 65534.
+                format: int64
+                type: integer
+              sourceSubnet:
+                description: |-
+                  SourceSubnet picks the node's own address for the session. The peer
+                  applies only to nodes that have an address in it.
+                type: string
+            required:
+            - localASN
+            type: object
+          status:
+            description: BGPPeerStatus sums up the nodes' sessions with this peer.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: ObservedGeneration is the version of the spec that this
+                  status describes.
+                format: int64
+                type: integer
+              summary:
+                description: Summary counts the established sessions, as in "6/6 sessions".
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,404 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: vipadvertisements.anyvip.dev
+spec:
+  group: anyvip.dev
+  names:
+    categories:
+    - anyvip
+    kind: VIPAdvertisement
+    listKind: VIPAdvertisementList
+    plural: vipadvertisements
+    shortNames:
+    - vip
+    - vips
+    singular: vipadvertisement
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          VIPAdvertisement makes the selected nodes announce addresses while their
+          local health checks pass.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: VIPAdvertisementSpec says what to announce, from where, and
+              when.
+            properties:
+              addresses:
+                description: 'Addresses are the VIPs: up to 64 IPv4 or IPv6 addresses,
+                  with no prefix length.'
+                items:
+                  type: string
+                type: array
+              alwaysHealthy:
+                description: AlwaysHealthy announces with no checks.
+                type: boolean
+              communities:
+                description: |-
+                  Communities, up to 32, are each "65000:100", a large "4200000001:1:2",
+                  no-export or no-advertise.
+                items:
+                  type: string
+                type: array
+              drainTime:
+                description: |-
+                  DrainTime is how long a leaving node announces at the lowest preference
+                  before it withdraws: up to 10m, by default 5s.
+                x-kubernetes-int-or-string: true
+              healthChecks:
+                description: HealthChecks, up to 8, must all pass on a node for it
+                  to announce.
+                items:
+                  description: HealthCheck probes a backend on the node itself. Set
+                    exactly one of http and tcp.
+                  properties:
+                    failureThreshold:
+                      description: |-
+                        FailureThreshold is how many probes in a row must fail, from 1 to 1000.
+                        The default is 2. A refused connection counts at once.
+                      format: int32
+                      type: integer
+                    http:
+                      description: HTTP passes on a status from 200 to 299. Redirects
+                        are not followed.
+                      properties:
+                        ca:
+                          description: |-
+                            CA verifies an https server. Without it, a loopback server is not
+                            verified, and any other is verified against the system's roots.
+                          properties:
+                            file:
+                              description: |-
+                                File is an absolute path that the agent can read. Agents of the DaemonSet
+                                see only the host's /etc/anyvip.
+                              type: string
+                            secretRef:
+                              description: SecretRef names a key of a Secret.
+                              properties:
+                                key:
+                                  description: Key within the Secret.
+                                  type: string
+                                name:
+                                  description: Name of the Secret.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                        clientCert:
+                          description: ClientCert is a PEM certificate to present.
+                            It needs ca and clientKey.
+                          properties:
+                            file:
+                              description: |-
+                                File is an absolute path that the agent can read. Agents of the DaemonSet
+                                see only the host's /etc/anyvip.
+                              type: string
+                            secretRef:
+                              description: SecretRef names a key of a Secret.
+                              properties:
+                                key:
+                                  description: Key within the Secret.
+                                  type: string
+                                name:
+                                  description: Name of the Secret.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                        clientKey:
+                          description: ClientKey is the PEM key of clientCert.
+                          properties:
+                            file:
+                              description: |-
+                                File is an absolute path that the agent can read. Agents of the DaemonSet
+                                see only the host's /etc/anyvip.
+                              type: string
+                            secretRef:
+                              description: SecretRef names a key of a Secret.
+                              properties:
+                                key:
+                                  description: Key within the Secret.
+                                  type: string
+                                name:
+                                  description: Name of the Secret.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                        token:
+                          description: Token is sent as a bearer token. It needs ca.
+                          properties:
+                            file:
+                              description: |-
+                                File is an absolute path that the agent can read. Agents of the DaemonSet
+                                see only the host's /etc/anyvip.
+                              type: string
+                            secretRef:
+                              description: SecretRef names a key of a Secret.
+                              properties:
+                                key:
+                                  description: Key within the Secret.
+                                  type: string
+                                name:
+                                  description: Name of the Secret.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                        url:
+                          description: URL is http or https, to localhost or one of
+                            the node's own addresses.
+                          type: string
+                      required:
+                      - url
+                      type: object
+                    interval:
+                      description: Interval between probes, from 20ms to 1m. The default
+                        is 250ms.
+                      x-kubernetes-int-or-string: true
+                    tcp:
+                      description: TCP passes when a connection is accepted.
+                      properties:
+                        port:
+                          description: Port to connect to.
+                          format: int32
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    timeout:
+                      description: Timeout of one probe, from 20ms to 1m. The default
+                        is 1s.
+                      x-kubernetes-int-or-string: true
+                  type: object
+                type: array
+              localPreference:
+                description: 'LocalPreference is sent to iBGP peers: 10 or more, by
+                  default 100.'
+                format: int64
+                type: integer
+              nodeSelector:
+                description: NodeSelector picks the nodes that announce. Left out,
+                  all do.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              peerSelector:
+                description: PeerSelector picks, by their labels, the BGPPeers to
+                  announce to. Left out, all.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              preferredNodes:
+                description: |-
+                  PreferredNodes names up to 3 nodes, best first. Traffic goes to the first
+                  healthy one alone, and to the other nodes only if there is none.
+                items:
+                  type: string
+                type: array
+              standby:
+                description: Standby, from 0 to 4, makes the route less preferred
+                  than any with a lower number.
+                format: int32
+                type: integer
+              suspend:
+                description: Suspend drains the addresses from every node.
+                type: boolean
+              weight:
+                description: |-
+                  Weight, from 1 to 1000, is each node's share of the traffic on switches
+                  that honour the link-bandwidth community.
+                format: int32
+                type: integer
+            type: object
+          status:
+            description: VIPAdvertisementStatus sums up the nodes' announcements.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: ObservedGeneration is the version of the spec that this
+                  status describes.
+                format: int64
+                type: integer
+              summary:
+                description: Summary counts the selected nodes, as in "3/3 nodes announcing".
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
