@@ -1,0 +1,199 @@
+// Package manifest reads anyvip's resources from YAML and JSON files, and says
+// where in a file each fault is.
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/model"
+)
+
+// Limits on input, far above real use.
+const (
+	maxFileSize = 4 << 20
+	maxObjects  = 5000
+)
+
+// Objects is the content of a set of files, as written and as parsed.
+type Objects struct {
+	Peers          []v1alpha1.BGPPeer
+	Advertisements []v1alpha1.VIPAdvertisement
+	Secrets        []corev1.Secret
+	Config         model.Config
+	// Empty names the files of no bytes, which is how a file looks in mid-write.
+	Empty []string
+}
+
+// Len counts the objects.
+func (o *Objects) Len() int { return len(o.Peers) + len(o.Advertisements) + len(o.Secrets) }
+
+// Error is one fault in a file.
+type Error struct {
+	File   string `json:"file"`
+	Line   int    `json:"line,omitempty"`
+	Object string `json:"object,omitempty"`
+	Field  string `json:"field,omitempty"`
+	Cause  string `json:"cause"`
+}
+
+func (e Error) Error() string {
+	where := e.File
+	if e.Line > 0 {
+		where += ":" + strconv.Itoa(e.Line)
+	}
+	parts := []string{where, e.Object, e.Field, e.Cause}
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": ")
+}
+
+// Errors is every fault that was found. Load and Parse return no other type of error.
+type Errors []Error
+
+func (e Errors) Error() string {
+	lines := make([]string, len(e))
+	for i, err := range e {
+		lines[i] = err.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Load reads and validates files, and the *.yaml, *.yml and *.json files
+// directly inside folders. It returns objects only if all are valid.
+func Load(paths ...string) (*Objects, error) {
+	l := newLoader()
+	for _, path := range paths {
+		files, err := list(path)
+		if err != nil {
+			l.fileError(path, err)
+		}
+		for _, file := range files {
+			f, err := os.Open(file)
+			if err != nil {
+				l.fileError(file, err)
+				continue
+			}
+			l.read(file, f)
+			f.Close()
+		}
+	}
+	return l.result()
+}
+
+// Parse is Load for one stream, which errors call name.
+func Parse(name string, r io.Reader) (*Objects, error) {
+	l := newLoader()
+	l.read(name, r)
+	return l.result()
+}
+
+// IsManifest reports whether Load reads a file of this name in a folder. Hidden
+// files are editors' scratch files or a mounted ConfigMap's plumbing.
+func IsManifest(name string) bool {
+	ext := strings.ToLower(filepath.Ext(name))
+	return !strings.HasPrefix(name, ".") && (ext == ".yaml" || ext == ".yml" || ext == ".json")
+}
+
+func list(path string) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, nil // opening it reports any error
+	}
+	entries, err := os.ReadDir(path)
+	var files []string
+	for _, e := range entries {
+		if !e.IsDir() && IsManifest(e.Name()) {
+			files = append(files, filepath.Join(path, e.Name()))
+		}
+	}
+	return files, err
+}
+
+type loader struct {
+	objects Objects
+	errs    Errors
+	seen    map[string]string // "Kind/name", or a VIP and its nodes, to where it first stood
+	count   int
+}
+
+func newLoader() *loader {
+	return &loader{objects: Objects{Config: model.Config{Secrets: model.Secrets{}}}, seen: map[string]string{}}
+}
+
+func (l *loader) result() (*Objects, error) {
+	if len(l.errs) > 0 {
+		return nil, l.errs
+	}
+	return &l.objects, nil
+}
+
+func (l *loader) fileError(file string, err error) {
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		err = pathErr.Err
+	}
+	l.errs = append(l.errs, Error{File: file, Cause: err.Error()})
+}
+
+func (l *loader) read(file string, r io.Reader) {
+	data, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
+	if len(data) > maxFileSize {
+		err = fmt.Errorf("is larger than the limit of %d MiB", maxFileSize>>20)
+	}
+	if err != nil {
+		l.fileError(file, err)
+		return
+	}
+	if len(data) == 0 {
+		l.objects.Empty = append(l.objects.Empty, file)
+	}
+	for dec := yaml.NewDecoder(bytes.NewReader(data)); l.count <= maxObjects; {
+		var doc yaml.Node
+		if err := dec.Decode(&doc); err != nil {
+			if !errors.Is(err, io.EOF) {
+				l.yamlError(file, 0, err)
+			}
+			return
+		}
+		l.document(file, doc.Content[0])
+	}
+}
+
+var (
+	yamlLine = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(?s)(.*)`)
+	// An unquoted password that begins with * is taken for an alias, and echoed.
+	yamlAnchor = regexp.MustCompile(`unknown anchor '.*' referenced`)
+)
+
+// yamlError records an error of the YAML library, at line unless it names its own.
+func (l *loader) yamlError(file string, line int, err error) {
+	messages := []string{err.Error()}
+	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
+		messages = typeErr.Errors
+	}
+	for _, message := range messages {
+		m := yamlLine.FindStringSubmatch(message)
+		if m[1] != "" {
+			line, _ = strconv.Atoi(m[1])
+		}
+		cause := yamlAnchor.ReplaceAllString(m[2], "an alias has no anchor: quote any value that begins with *")
+		switch {
+		case strings.Contains(cause, "cannot start any token"):
+			cause += ": indent with spaces, not tabs, and quote values that begin with % @ or `"
+		case strings.Contains(cause, `"apiVersion" already defined`):
+			cause += `: put a line of "---" between objects`
+		case strings.HasPrefix(cause, "invalid map key"):
+			cause = "a key is not plain text: quote values that begin with {, and fill in templates first"
+		}
+		l.errs = append(l.errs, Error{File: file, Line: line, Cause: "not valid YAML: " + cause})
+	}
+}

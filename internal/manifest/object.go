@@ -1,0 +1,187 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/model"
+)
+
+// object is one resource on its way from YAML to a typed value.
+type object struct {
+	*loader
+	file   string
+	node   *yaml.Node
+	id     string         // "Kind/name"
+	lines  map[string]int // by field path
+	failed bool
+}
+
+func (l *loader) document(file string, node *yaml.Node) {
+	if node.ShortTag() == "!!null" {
+		return
+	}
+	// Decoding refuses duplicate keys and runaway aliases, so it comes before any walk.
+	var value any
+	if err := node.Decode(&value); err != nil {
+		l.yamlError(file, node.Line, err)
+		return
+	}
+	l.object(file, node, value)
+}
+
+func (l *loader) object(file string, node *yaml.Node, value any) {
+	o := &object{loader: l, file: file, node: node, lines: map[string]int{}}
+	if l.count++; l.count > maxObjects {
+		o.fail(node.Line, "", "there are more objects than the limit of %d", maxObjects)
+		return
+	}
+	fields, _ := value.(map[string]any)
+	kind, _ := fields["kind"].(string)
+	meta, _ := fields["metadata"].(map[string]any)
+	if o.id = kind; meta["name"] != nil {
+		o.id = fmt.Sprintf("%s/%v", kind, meta["name"])
+	}
+	delete(fields, "status") // as "kubectl get -o yaml" prints it
+
+	switch kind {
+	case v1alpha1.KindBGPPeer:
+		o.peer(fields)
+	case v1alpha1.KindVIPAdvertisement:
+		o.advertisement(fields)
+	case "Secret":
+		o.secret(fields)
+	case "List", "BGPPeerList", "VIPAdvertisementList", "SecretList":
+		o.list(fields)
+	case "":
+		o.fail(node.Line, "", "is not a resource: it needs apiVersion, kind and metadata at its top level")
+	default:
+		o.fail(child(node, "kind").Line, "kind", "must be BGPPeer, VIPAdvertisement, Secret or List")
+	}
+}
+
+func (o *object) fail(line int, path, format string, args ...any) {
+	o.failed = true
+	o.errs = append(o.errs, Error{File: o.file, Line: line, Object: o.id, Field: path, Cause: fmt.Sprintf(format, args...)})
+}
+
+// line finds a field or, if it is missing, its nearest parent.
+func (o *object) line(path string) int {
+	for path != "" {
+		if line, ok := o.lines[path]; ok {
+			return line
+		}
+		path = path[:max(0, strings.LastIndexAny(path, ".["))]
+	}
+	return o.node.Line
+}
+
+// decode fills into from fields, and reports whether that went without fault.
+func (o *object) decode(fields map[string]any, apiVersion string, into any) bool {
+	o.checkShape(o.node, reflect.TypeOf(into), "")
+	if fields["apiVersion"] != apiVersion {
+		o.fail(o.line("apiVersion"), "apiVersion", "must be %s", apiVersion)
+	}
+	if o.failed {
+		return false
+	}
+	data, err := json.Marshal(fields)
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
+	if err != nil {
+		o.fail(o.node.Line, "", "%v", err)
+	}
+	return !o.failed
+}
+
+// accept records errs, and reports whether the object is valid and the first of its name.
+func (o *object) accept(errs field.ErrorList) bool {
+	for _, err := range errs {
+		o.fail(o.line(err.Field), err.Field, "%s", err.ErrorBody())
+	}
+	if !o.failed {
+		o.claim(o.id, "metadata.name", "is already defined")
+	}
+	return !o.failed
+}
+
+// claim fails the field at path if key has been claimed before.
+func (o *object) claim(key, path, cause string) {
+	if where, ok := o.seen[key]; ok {
+		o.fail(o.line(path), path, "%s at %s", cause, where)
+		return
+	}
+	o.seen[key] = fmt.Sprintf("%s:%d", o.file, o.line(path))
+}
+
+func (o *object) peer(fields map[string]any) {
+	var obj v1alpha1.BGPPeer
+	if !o.decode(fields, v1alpha1.GroupVersion.String(), &obj) {
+		return
+	}
+	obj.Generation = 0
+	if peer, errs := model.ParsePeer(&obj); o.accept(errs) {
+		o.objects.Peers = append(o.objects.Peers, obj)
+		o.objects.Config.Peers = append(o.objects.Config.Peers, peer)
+	}
+}
+
+func (o *object) advertisement(fields map[string]any) {
+	var obj v1alpha1.VIPAdvertisement
+	if !o.decode(fields, v1alpha1.GroupVersion.String(), &obj) {
+		return
+	}
+	obj.Generation = 0
+	adv, errs := model.ParseAdvertisement(&obj)
+	if !o.accept(errs) {
+		return
+	}
+	for i, addr := range adv.Addresses {
+		o.claim(addr.String()+" on "+adv.Nodes.String(), fmt.Sprintf("spec.addresses[%d]", i),
+			addr.String()+" is already announced from the same nodes")
+	}
+	o.objects.Advertisements = append(o.objects.Advertisements, obj)
+	o.objects.Config.Advertisements = append(o.objects.Config.Advertisements, adv)
+}
+
+func (o *object) secret(fields map[string]any) {
+	var obj corev1.Secret
+	if !o.decode(fields, "v1", &obj) {
+		return
+	}
+	if obj.Name == "" {
+		o.fail(o.line("metadata"), "metadata.name", "Required value")
+	}
+	if !o.accept(nil) {
+		return
+	}
+	data := map[string][]byte{}
+	maps.Copy(data, obj.Data)
+	for key, value := range obj.StringData {
+		data[key] = []byte(value)
+	}
+	o.objects.Secrets = append(o.objects.Secrets, obj)
+	o.objects.Config.Secrets[obj.Name] = data
+}
+
+func (o *object) list(fields map[string]any) {
+	items, ok := fields["items"].([]any)
+	if !ok {
+		o.fail(o.node.Line, "items", "must be a list")
+		return
+	}
+	for i, node := range child(o.node, "items").Content {
+		if o.count <= maxObjects {
+			o.object(o.file, node, items[i])
+		}
+	}
+}

@@ -1,0 +1,53 @@
+// Package model turns API objects into validated types with their defaults
+// filled in. Objects from files and from the API take this one path; the CRDs'
+// rules say the same things to the API server.
+package model
+
+import (
+	"bytes"
+	"fmt"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+// Config is a whole valid configuration.
+type Config struct {
+	Peers          []Peer
+	Advertisements []Advertisement
+	Secrets        Secrets
+}
+
+// Secrets holds the data of Secrets, by name and key.
+type Secrets map[string]map[string][]byte
+
+// Get returns the value that ref names, less the line break that echo or an
+// editor puts at its end. The error never holds the value.
+func (s Secrets) Get(ref v1alpha1.SecretKeyRef) (string, error) {
+	data, ok := s[ref.Name]
+	if !ok {
+		return "", fmt.Errorf("there is no Secret %q", ref.Name)
+	}
+	value := bytes.TrimRight(data[ref.Key], "\r\n")
+	if len(value) == 0 {
+		return "", fmt.Errorf("key %q of Secret %q is missing or empty", ref.Key, ref.Name)
+	}
+	return string(value), nil
+}
+
+// SecretRefs lists the Secret keys that c uses.
+func (c Config) SecretRefs() []v1alpha1.SecretKeyRef {
+	var refs []v1alpha1.SecretKeyRef
+	for _, p := range c.Peers {
+		if p.PasswordRef != nil {
+			refs = append(refs, *p.PasswordRef)
+		}
+	}
+	for _, a := range c.Advertisements {
+		for _, cred := range a.Credentials() {
+			if cred.File == "" {
+				refs = append(refs, cred.Secret)
+			}
+		}
+	}
+	return refs
+}
