@@ -1,0 +1,95 @@
+package install
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/manifest"
+	"anyvip.dev/anyvip/internal/model"
+)
+
+// Config is a configuration that is complete with no cluster to ask.
+type Config struct {
+	model     model.Config
+	resources []resource
+}
+
+// resource is one Kubernetes object.
+type resource struct {
+	kind, name string
+	yaml       []byte
+}
+
+// NewConfig keeps of objects what a host needs: no status, no server-set
+// metadata, and of the Secrets only the keys that are used.
+func NewConfig(objects *manifest.Objects) (*Config, error) {
+	if len(objects.Peers) == 0 {
+		return nil, errors.New("the config has no BGPPeer, so no host could announce anything")
+	}
+	c := &Config{model: objects.Config}
+	var errs []error
+	add := func(apiVersion, kind string, meta metav1.ObjectMeta, key string, value any) {
+		text, err := yaml.Marshal(map[string]any{"apiVersion": apiVersion, "kind": kind, "metadata": meta, key: value})
+		errs = append(errs, err)
+		c.resources = append(c.resources, resource{kind, meta.Name, text})
+	}
+	own := func(m metav1.ObjectMeta) metav1.ObjectMeta {
+		annotations := maps.Clone(m.Annotations)
+		delete(annotations, corev1.LastAppliedConfigAnnotation)
+		return metav1.ObjectMeta{Name: m.Name, Labels: m.Labels, Annotations: annotations}
+	}
+
+	secrets := model.Secrets{}
+	for _, ref := range c.model.SecretRefs() {
+		value, err := c.model.Secrets.Get(ref)
+		if err != nil {
+			return nil, fmt.Errorf("%w: before a cluster exists, a Secret must be a manifest in the config", err)
+		}
+		if secrets[ref.Name] == nil {
+			secrets[ref.Name] = map[string][]byte{}
+		}
+		secrets[ref.Name][ref.Key] = []byte(value)
+	}
+	for _, name := range slices.Sorted(maps.Keys(secrets)) {
+		add("v1", "Secret", metav1.ObjectMeta{Name: name, Namespace: v1alpha1.DefaultNamespace}, "data", secrets[name])
+	}
+	for _, p := range c.model.Peers {
+		_, err := p.Password(secrets)
+		errs = append(errs, err)
+	}
+	for _, p := range objects.Peers {
+		add(v1alpha1.GroupVersion.String(), v1alpha1.KindBGPPeer, own(p.ObjectMeta), "spec", p.Spec)
+	}
+	for _, a := range objects.Advertisements {
+		add(v1alpha1.GroupVersion.String(), v1alpha1.KindVIPAdvertisement, own(a.ObjectMeta), "spec", a.Spec)
+	}
+	return c, errors.Join(errs...)
+}
+
+// file is the config as a host holds it. Only root may read its passwords.
+func (c *Config) file() File {
+	docs := make([][]byte, len(c.resources))
+	for i, r := range c.resources {
+		docs[i] = r.yaml
+	}
+	return File{configDir + "/anyvip.yaml", 0o600, bytes.Join(docs, []byte("---\n"))}
+}
+
+// Announced names the VIPAdvertisements that select h.
+func (c *Config) Announced(h Host) []string {
+	var names []string
+	for _, a := range c.model.Advertisements {
+		if a.Nodes.Matches(h.Labels) {
+			names = append(names, a.Name)
+		}
+	}
+	return names
+}

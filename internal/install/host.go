@@ -1,0 +1,68 @@
+package install
+
+import (
+	"fmt"
+	"strings"
+
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Where the agent lives on a host. The DaemonSet mounts the same two folders.
+const (
+	configDir = "/etc/anyvip"
+	stateDir  = "/var/lib/anyvip"
+
+	// AgentPath is where the systemd unit expects the agent's binary.
+	AgentPath = "/usr/local/bin/anyvip-agent"
+	// UnitName is the name of the agent's systemd unit.
+	UnitName = "anyvip-agent.service"
+)
+
+// Labels that say what a node is for.
+const (
+	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	WorkerLabel       = "node-role.kubernetes.io/worker"
+	masterLabel       = "node-role.kubernetes.io/master"
+)
+
+// Host is what the agent must know of its node before a Node object tells it.
+type Host struct {
+	// Name is the name that the Node will have. Left empty, it is the host name.
+	Name string
+	// Labels stand in for the Node's until those are known.
+	Labels labels.Set
+}
+
+// args are the agent's arguments on h. Validation leaves no character in them
+// that a unit file or a pod would give a meaning to.
+func (h Host) args() ([]string, error) {
+	args := []string{"--config=" + configDir, "--state-dir=" + stateDir}
+	if h.Name != "" {
+		if faults := validation.IsDNS1123Subdomain(h.Name); len(faults) > 0 {
+			return nil, fmt.Errorf("node name %q: %s", h.Name, strings.Join(faults, "; "))
+		}
+		args = append(args, "--node-name="+h.Name)
+	}
+	if len(h.Labels) > 0 {
+		args = append(args, "--node-labels="+h.Labels.String())
+	}
+	return args, metavalidation.ValidateLabels(h.Labels, field.NewPath("node labels")).ToAggregate()
+}
+
+// Systemd returns the files, by absolute path, that run the agent on a Linux
+// host. What remains is to put the binary at AgentPath and enable UnitName.
+func (c *Config) Systemd(h Host) ([]File, error) {
+	args, err := h.args()
+	if err != nil {
+		return nil, err
+	}
+	return []File{c.file(), {"/etc/systemd/system/" + UnitName, 0o644, unit(args, "")}}, nil
+}
+
+// unit is the agent's service. fetch, if not empty, is a command that gets the binary.
+func unit(args []string, fetch string) []byte {
+	return expand(UnitName, map[string]string{"Command": AgentPath + " " + strings.Join(args, " "), "Fetch": fetch})
+}
