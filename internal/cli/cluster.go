@@ -1,5 +1,72 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/overview"
+)
 
 func addClusterCommands(root *cobra.Command) {}
+
+// clusterFlags say which cluster a command works on, as kubectl's do.
+type clusterFlags struct {
+	kubeconfig, context string
+	timeout             time.Duration
+	// namespace is where anyvip is installed, unless the command gives it another meaning.
+	namespace string
+}
+
+func addClusterFlags(cmd *cobra.Command) *clusterFlags {
+	f := &clusterFlags{}
+	cmd.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG or ~/.kube/config)")
+	cmd.Flags().StringVar(&f.context, "context", "", "kubeconfig context")
+	cmd.Flags().DurationVar(&f.timeout, "request-timeout", 15*time.Second, "how long to wait for each answer from the API")
+	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", v1alpha1.DefaultNamespace, "namespace that anyvip is installed in")
+	return f
+}
+
+// client knows the core types, anyvip's, and any that more adds.
+func (f *clusterFlags) client(more ...func(*runtime.Scheme) error) (client.Client, error) {
+	log.SetLogger(logr.Discard())
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no kubeconfig found: give --kubeconfig or set KUBECONFIG")
+	} else if err != nil {
+		return nil, err
+	}
+	config.Timeout, config.QPS = f.timeout, -1
+	scheme := runtime.NewScheme()
+	types := runtime.NewSchemeBuilder(append(more, corev1.AddToScheme, v1alpha1.AddToScheme)...)
+	if err := types.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	return client.New(config, client.Options{Scheme: scheme})
+}
+
+func (f *clusterFlags) overview(cmd *cobra.Command) (overview.Cluster, error) {
+	c, err := f.client()
+	if err != nil {
+		return overview.Cluster{}, err
+	}
+	snapshot, err := overview.Load(cmd.Context(), c, f.namespace)
+	if meta.IsNoMatchError(err) {
+		return overview.Cluster{}, errors.New("anyvip's resources are not installed in this cluster")
+	} else if err != nil {
+		return overview.Cluster{}, fmt.Errorf("reading the cluster: %w", err)
+	}
+	return snapshot.Summarize(), nil
+}

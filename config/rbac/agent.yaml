@@ -1,0 +1,45 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: anyvip-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: anyvip-agent
+rules:
+  - apiGroups: [anyvip.dev]
+    resources: [bgppeers, vipadvertisements]
+    verbs: [list, watch]
+  # agent-policy.yaml narrows the writes to the agent's own node.
+  - apiGroups: [anyvip.dev]
+    resources: [bgpnodestates]
+    verbs: [get, create, update]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: anyvip-agent
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: anyvip-agent}
+subjects:
+  - {kind: ServiceAccount, name: anyvip-agent}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: anyvip-agent
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: anyvip-agent
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: anyvip-agent}
+subjects:
+  - {kind: ServiceAccount, name: anyvip-agent}

@@ -1,0 +1,68 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: anyvip-manager
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: anyvip-manager
+rules:
+  - apiGroups: [anyvip.dev]
+    resources: [bgppeers, vipadvertisements, bgpnodestates]
+    verbs: [list, watch]
+  - apiGroups: [anyvip.dev]
+    resources: [bgppeers/status, vipadvertisements/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # Events about cluster-scoped objects are kept outside the manager's namespace.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: anyvip-manager
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: anyvip-manager}
+subjects:
+  - {kind: ServiceAccount, name: anyvip-manager}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: anyvip-manager
+rules:
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [anyvip-agent]
+    verbs: [list, watch, create, patch]
+  # The agents' account owns their DaemonSet.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [anyvip-agent]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [anyvip-manager]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: anyvip-manager
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: anyvip-manager}
+subjects:
+  - {kind: ServiceAccount, name: anyvip-manager}

@@ -1,0 +1,21 @@
+# What `anyvip status` and `anyvip why` read. Bind both roles to those who run them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: anyvip-viewer
+rules:
+  - apiGroups: [anyvip.dev]
+    resources: [bgppeers, vipadvertisements, bgpnodestates]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: anyvip-viewer
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]

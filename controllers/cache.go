@@ -1,0 +1,44 @@
+// Package controllers holds the manager's reconcilers.
+package controllers
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"anyvip.dev/anyvip/internal/overview"
+)
+
+// Name is the manager's name as a field owner, in Events and on its lease.
+const Name = "anyvip-manager"
+
+// CacheOptions limits the cache to what the manager may read, and drops the bulk of
+// the objects that exist once per node. Of Pods it holds only the agents'.
+func CacheOptions(namespace string) cache.Options {
+	own := map[string]cache.Config{namespace: {}}
+	return cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&appsv1.DaemonSet{}: {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", overview.AgentName)},
+			&corev1.Pod{}:       {Namespaces: own, Label: overview.AgentPods, Transform: trim},
+			&corev1.Node{}:      {Transform: trim},
+		},
+	}
+}
+
+func trim(obj any) (any, error) {
+	switch o := obj.(type) {
+	case *corev1.Node:
+		o.ManagedFields, o.Status.Images = nil, nil
+	case *corev1.Pod:
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, Labels: o.Labels, ResourceVersion: o.ResourceVersion},
+			Spec:       corev1.PodSpec{NodeName: o.Spec.NodeName},
+			Status:     corev1.PodStatus{Conditions: o.Status.Conditions},
+		}, nil
+	}
+	return obj, nil
+}

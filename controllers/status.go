@@ -1,0 +1,118 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/overview"
+)
+
+// settle gathers changes into one pass, so that the rate of writes to an object
+// does not grow with the number of nodes.
+const settle = 250 * time.Millisecond
+
+// statusReconciler derives every BGPPeer's and VIPAdvertisement's status in one
+// pass over the nodes, and writes those that changed.
+type statusReconciler struct {
+	client    client.Client
+	events    events.EventRecorder
+	namespace string
+	// last is what the previous pass saw of each object. Events report the difference.
+	last map[types.UID]overview.Object
+}
+
+// SetupStatus makes mgr report status and Events.
+func SetupStatus(mgr ctrl.Manager, namespace string) error {
+	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+	soon := handler.Funcs{
+		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { q.AddAfter(ctrl.Request{}, settle) },
+		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { q.AddAfter(ctrl.Request{}, settle) },
+		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { q.AddAfter(ctrl.Request{}, settle) },
+	}
+	b := ctrl.NewControllerManagedBy(mgr).Named("status")
+	for _, kind := range []client.Object{&v1alpha1.BGPPeer{}, &v1alpha1.VIPAdvertisement{}, &v1alpha1.BGPNodeState{}, &corev1.Node{}, &corev1.Pod{}} {
+		b = b.Watches(kind, soon)
+	}
+	return b.Complete(&statusReconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder(Name), namespace: namespace})
+}
+
+func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	snapshot, err := overview.Load(ctx, r.client, r.namespace)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	cluster := snapshot.Summarize()
+	seen := map[types.UID]overview.Object{}
+	var errs []error
+	for _, o := range slices.Concat(cluster.Peers, cluster.Advertisements) {
+		if o.Resource == nil {
+			continue
+		}
+		errs = append(errs, r.write(ctx, o))
+		if last, ok := r.last[o.Resource.GetUID()]; ok {
+			for _, c := range o.ChangesSince(last) {
+				r.event(o, c.Fault, c.Reason, "NodeChanged", c.Message)
+			}
+		}
+		seen[o.Resource.GetUID()] = o
+	}
+	r.last = seen
+	return ctrl.Result{}, errors.Join(errs...)
+}
+
+func (r *statusReconciler) write(ctx context.Context, o overview.Object) error {
+	updated := o.Resource.DeepCopyObject().(client.Object)
+	var status *v1alpha1.BGPPeerStatus
+	switch u := updated.(type) {
+	case *v1alpha1.BGPPeer:
+		status = &u.Status
+	case *v1alpha1.VIPAdvertisement:
+		status = (*v1alpha1.BGPPeerStatus)(&u.Status)
+	}
+	old := status.DeepCopy()
+	status.ObservedGeneration, status.Summary = updated.GetGeneration(), o.Summary
+	for name, c := range map[string]overview.Condition{v1alpha1.ConditionReady: o.Ready, v1alpha1.ConditionDegraded: o.Degraded} {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: name, Status: c.Status, Reason: string(c.Reason), Message: c.Message, ObservedGeneration: status.ObservedGeneration,
+		})
+	}
+	if equality.Semantic.DeepEqual(old, status) {
+		return nil
+	}
+	err := r.client.Status().Update(ctx, updated)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil // The newer version is on its way to the cache, and brings another pass.
+	} else if err != nil {
+		return err
+	}
+	was := meta.FindStatusCondition(old.Conditions, v1alpha1.ConditionReady)
+	if o.Ready.Status != metav1.ConditionUnknown && (was == nil || was.Status != o.Ready.Status || was.Reason != string(o.Ready.Reason)) {
+		o.Resource = updated
+		r.event(o, o.Ready.Status == metav1.ConditionFalse, o.Ready.Reason, "ReadinessChanged", o.Ready.Message)
+	}
+	return nil
+}
+
+func (r *statusReconciler) event(o overview.Object, fault bool, reason v1alpha1.Reason, action, message string) {
+	kind := corev1.EventTypeNormal
+	if fault {
+		kind = corev1.EventTypeWarning
+	}
+	r.events.Eventf(o.Resource, nil, kind, string(reason), action, "%s", message)
+}

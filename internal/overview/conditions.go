@@ -1,0 +1,118 @@
+package overview
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+// Condition is a verdict on an object.
+type Condition struct {
+	Status  metav1.ConditionStatus `json:"status"`
+	Reason  v1alpha1.Reason        `json:"reason"`
+	Message string                 `json:"message"`
+}
+
+const notApplied = "the agent has not applied this version yet"
+
+func judgePeer(o *Object) {
+	up := 0
+	for _, e := range o.Entries {
+		if e.Up() {
+			up++
+		}
+	}
+	o.Summary = fmt.Sprintf("%d/%d sessions", up, len(o.Entries))
+	o.judge(o.Entries, [][]Entry{o.Entries}, v1alpha1.ReasonEstablished,
+		"no selected node is on a link with this peer; check its address and nodeSelector, or set multihop")
+}
+
+func judgeAdvertisement(o *Object) {
+	var selected []Entry
+	announcing := map[string]bool{}
+	byAddress := map[string][]Entry{}
+	var addresses []string
+	for _, e := range o.Entries {
+		if e.Address != "" && !slices.Contains(addresses, e.Address) {
+			addresses = append(addresses, e.Address)
+		}
+		if e.Reason == v1alpha1.ReasonNotSelected || e.Reason == v1alpha1.ReasonRemoved {
+			continue
+		}
+		selected = append(selected, e)
+		all, seen := announcing[e.Node]
+		announcing[e.Node] = e.Up() && (all || !seen)
+		byAddress[e.Address] = append(byAddress[e.Address], e)
+	}
+	if o.FromFile {
+		o.Addresses = addresses
+	}
+	up := 0
+	for _, all := range announcing {
+		if all {
+			up++
+		}
+	}
+	o.Summary = fmt.Sprintf("%d/%d nodes announcing", up, len(announcing))
+	var needs [][]Entry
+	for _, a := range addresses {
+		if entries := byAddress[a]; entries != nil {
+			needs = append(needs, entries)
+		}
+	}
+	if needs == nil {
+		needs = [][]Entry{selected}
+	}
+	o.judge(selected, needs, v1alpha1.ReasonAnnounced, "the nodeSelector matches no node")
+}
+
+// judge sets the conditions. The object is ready if each of needs has an entry
+// that works, and degraded if any of all does not.
+func (o *Object) judge(all []Entry, needs [][]Entry, good v1alpha1.Reason, whyEmpty string) {
+	o.Ready = Condition{metav1.ConditionTrue, good, o.Summary}
+	o.Degraded = Condition{metav1.ConditionFalse, good, o.Summary}
+	if faults := faults(all); len(faults) > 0 {
+		o.Degraded = explain(metav1.ConditionTrue, faults)
+	}
+	switch {
+	case len(o.Refusals) > 0:
+		o.Ready = explain(metav1.ConditionFalse, o.Refusals)
+		o.Degraded = explain(metav1.ConditionTrue, o.Refusals)
+	case len(all) == 0:
+		o.Ready = Condition{metav1.ConditionFalse, v1alpha1.ReasonNoNodes, whyEmpty}
+		o.Degraded = Condition{metav1.ConditionFalse, v1alpha1.ReasonNoNodes, whyEmpty}
+	default:
+		for _, entries := range needs {
+			if slices.ContainsFunc(entries, func(e Entry) bool { return e.Up() && !e.Outdated }) {
+				continue
+			}
+			o.Ready = explain(metav1.ConditionFalse, faults(entries))
+			if !transient(o.Ready.Reason) {
+				return
+			}
+			o.Ready.Status = metav1.ConditionUnknown
+		}
+	}
+}
+
+// faults returns the entries that do not work as the current version asks.
+func faults(entries []Entry) []Entry {
+	var out []Entry
+	for _, e := range entries {
+		if e.Outdated {
+			e.Reason, e.Message = v1alpha1.ReasonProgressing, notApplied
+		}
+		if !e.Up() || e.Reason != "" {
+			out = append(out, e)
+		}
+	}
+	return out
+}
+
+// transient reports whether a reason is a normal step on the way up.
+func transient(r v1alpha1.Reason) bool {
+	return r == v1alpha1.ReasonProgressing || r == v1alpha1.ReasonConnecting || r == v1alpha1.ReasonCheckPending
+}

@@ -1,0 +1,108 @@
+// Package overview sums up what the nodes report, for the manager and the CLI alike.
+package overview
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+// AgentName is the name of the agents' DaemonSet and service account.
+const AgentName = "anyvip-agent"
+
+// AgentPods selects the DaemonSet's pods.
+var AgentPods = labels.SelectorFromSet(labels.Set{"app.kubernetes.io/name": AgentName})
+
+// Snapshot is all that an overview is made from. It may share memory with a
+// cache, and must not be changed.
+type Snapshot struct {
+	Peers          v1alpha1.BGPPeerList
+	Advertisements v1alpha1.VIPAdvertisementList
+	States         v1alpha1.BGPNodeStateList
+	Nodes          corev1.NodeList
+	Pods           corev1.PodList
+}
+
+// Load reads a snapshot. The agents' pods are in namespace.
+func Load(ctx context.Context, r client.Reader, namespace string) (*Snapshot, error) {
+	s := &Snapshot{}
+	for _, list := range []client.ObjectList{&s.Peers, &s.Advertisements, &s.States, &s.Nodes} {
+		if err := r.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			return nil, err
+		}
+	}
+	return s, r.List(ctx, &s.Pods, client.UnsafeDisableDeepCopy, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: AgentPods})
+}
+
+// Node is one Node and what its agent says.
+type Node struct {
+	Name string `json:"name"`
+	// Reason and Message say why the agent's report cannot be believed, if so.
+	Reason  v1alpha1.Reason `json:"reason,omitempty"`
+	Message string          `json:"message,omitempty"`
+	// Report is the agent's last report; empty if it has made none.
+	Report v1alpha1.NodeStatus `json:"report,omitzero"`
+
+	labels labels.Set
+}
+
+// nodes joins each Node with its report, in order of name. An agent writes on
+// change only, so it is the Node and the agent's pod that show it to be alive.
+func (s *Snapshot) nodes() []Node {
+	states := make(map[string]*v1alpha1.BGPNodeState, len(s.States.Items))
+	for i := range s.States.Items {
+		states[s.States.Items[i].Name] = &s.States.Items[i]
+	}
+	// A node with no entry runs its agent outside the DaemonSet, or has none.
+	podReady := make(map[string]bool, len(s.Pods.Items))
+	for i := range s.Pods.Items {
+		pod := &s.Pods.Items[i]
+		podReady[pod.Spec.NodeName] = podReady[pod.Spec.NodeName] || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+	}
+	nodes := make([]Node, len(s.Nodes.Items))
+	for i := range s.Nodes.Items {
+		node := &s.Nodes.Items[i]
+		n := Node{Name: node.Name, labels: node.Labels}
+		state := states[node.Name]
+		reported := state != nil && !ofEarlierNode(state, node)
+		if reported {
+			n.Report = state.Status
+		}
+		switch ready, hasPod := podReady[node.Name]; {
+		case unreachable(node):
+			n.Reason, n.Message = v1alpha1.ReasonNodeUnreachable, "the node has stopped reporting to the cluster"
+		case !reported:
+			n.Reason, n.Message = v1alpha1.ReasonAgentNotReady, "no agent has reported from the node"
+		case hasPod && !ready:
+			n.Reason, n.Message = v1alpha1.ReasonAgentNotReady, "the agent's pod is not ready"
+		}
+		nodes[i] = n
+	}
+	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+// unreachable is false of a node that is merely not ready, as before its pod
+// network is installed: its agent runs all the same.
+func unreachable(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	})
+}
+
+func ofEarlierNode(state *v1alpha1.BGPNodeState, node *corev1.Node) bool {
+	for _, owner := range state.OwnerReferences {
+		if owner.Kind == "Node" && owner.UID != node.UID {
+			return true
+		}
+	}
+	return false
+}
