@@ -36,7 +36,6 @@ func (f frr) start(config string) (daemons []*Process) {
 		daemons = append(daemons, daemon)
 	}
 	f.Run("vtysh", "--vty_socket", f.path(""), "-f", file)
-	f.ask("clear bgp *") // Otherwise sessions wait some seconds after a configuration is loaded.
 	return daemons
 }
 
