@@ -8,19 +8,35 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=vip;vips,categories=anyvip
 // +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Addresses",type=string,JSONPath=`.spec.addresses`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.summary`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Degraded")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Degraded")].message`,priority=1
 type VIPAdvertisement struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec VIPAdvertisementSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status VIPAdvertisementStatus `json:"status,omitzero"`
 }
 
 // VIPAdvertisementSpec says what to announce, from where, and when.
+//
+// +kubebuilder:validation:XValidation:rule=`has(self.addresses) && size(self.addresses) > 0`,message=`list the VIPs to announce`,fieldPath=".addresses"
+// +kubebuilder:validation:XValidation:rule=`has(self.healthChecks) && size(self.healthChecks) > 0 || self.?alwaysHealthy.orValue(false)`,message=`add a check, or set alwaysHealthy: true to announce whatever the backend's state`,fieldPath=".healthChecks"
+// +kubebuilder:validation:XValidation:rule=`!has(self.healthChecks) || size(self.healthChecks) == 0 || !self.?alwaysHealthy.orValue(false)`,message=`cannot be set together with healthChecks`,fieldPath=".alwaysHealthy"
+// +kubebuilder:validation:XValidation:rule=`!has(self.healthChecks) || !has(self.addresses) || self.healthChecks.all(c, !has(c.http) || !isIP(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "")) || !(ip(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "")) in self.addresses.map(a, isIP(a), ip(a))))`,message=`a node holds the VIP only after its checks pass: use localhost`,fieldPath=".healthChecks"
 type VIPAdvertisementSpec struct {
 	// Addresses are the VIPs: up to 64 IPv4 or IPv6 addresses, with no prefix length.
 	// +optional
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=45
+	// +kubebuilder:validation:items:XValidation:rule=`isIP(self) && ip(self).isGlobalUnicast()`,message=`must be one routable unicast address, with no prefix length, port, spaces or leading zeros, and not IPv4-mapped`
+	// +kubebuilder:validation:XValidation:rule=`self.all(a, !isIP(a) || self.exists_one(b, isIP(b) && ip(a) == ip(b)))`,message=`must hold no duplicate`
 	Addresses []string `json:"addresses,omitempty"`
 
 	// NodeSelector picks the nodes that announce. Left out, all do.
@@ -32,6 +48,7 @@ type VIPAdvertisementSpec struct {
 
 	// HealthChecks, up to 8, must all pass on a node for it to announce.
 	// +optional
+	// +kubebuilder:validation:MaxItems=8
 	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
 	// AlwaysHealthy announces with no checks.
 	// +optional
@@ -40,31 +57,52 @@ type VIPAdvertisementSpec struct {
 	// Communities, up to 32, are each "65000:100", a large "4200000001:1:2",
 	// no-export or no-advertise.
 	// +optional
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=32
+	// +kubebuilder:validation:items:XValidation:rule=`self in ["no-export", "no-advertise"] || self.matches("^[0-9]+(:[0-9]+){1,2}$") && self.split(":", 3).all(n, int(n) <= (size(self.split(":")) == 2 ? 65535 : 4294967295))`,message=`must be two 16-bit numbers ("65000:100"), three 32-bit numbers ("4200000001:1:2"), no-export or no-advertise`
 	Communities []string `json:"communities,omitempty"`
 	// LocalPreference is sent to iBGP peers: 10 or more, by default 100.
 	// +optional
+	// +kubebuilder:default=100
+	// +kubebuilder:validation:Minimum=10
+	// +kubebuilder:validation:Maximum=4294967295
 	LocalPreference *int64 `json:"localPreference,omitempty"`
 	// Standby, from 0 to 4, makes the route less preferred than any with a lower number.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4
 	Standby int32 `json:"standby,omitempty"`
 	// PreferredNodes names up to 3 nodes, best first. Traffic goes to the first
 	// healthy one alone, and to the other nodes only if there is none.
 	// +optional
+	// +kubebuilder:validation:MaxItems=3
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	// +kubebuilder:validation:XValidation:rule=`self.all(a, self.exists_one(b, a == b))`,message=`must hold no duplicate`
 	PreferredNodes []string `json:"preferredNodes,omitempty"`
 	// Weight, from 1 to 1000, is each node's share of the traffic on switches
 	// that honour the link-bandwidth community.
 	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000
 	Weight *int32 `json:"weight,omitempty"`
 	// DrainTime is how long a leaving node announces at the lowest preference
 	// before it withdraws: up to 10m, by default 5s.
 	// +optional
+	// +kubebuilder:default="5s"
+	// +kubebuilder:validation:XValidation:rule=`string(self) == "" || duration(string(self)) >= duration("0s") && duration(string(self)) <= duration("10m")`,message=`must be a duration from 0s to 10m, with a unit`
 	DrainTime Duration `json:"drainTime,omitempty"`
 	// Suspend drains the addresses from every node.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }
 
+// The CRD fills in no defaults inside a list's items: GitOps tools compare lists
+// whole, and would report them as drift.
+
 // HealthCheck probes a backend on the node itself. Set exactly one of http and tcp.
+//
+// +kubebuilder:validation:XValidation:rule=`has(self.http) != has(self.tcp)`,message=`set exactly one of http and tcp`
 type HealthCheck struct {
 	// HTTP passes on a status from 200 to 299. Redirects are not followed.
 	// +optional
@@ -74,19 +112,31 @@ type HealthCheck struct {
 	TCP *TCPCheck `json:"tcp,omitempty"`
 	// Interval between probes, from 20ms to 1m. The default is 250ms.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule=`string(self) == "" || duration(string(self)) >= duration("20ms") && duration(string(self)) <= duration("1m")`,message=`must be a duration from 20ms to 1m, with a unit`
 	Interval Duration `json:"interval,omitempty"`
 	// Timeout of one probe, from 20ms to 1m. The default is 1s.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule=`string(self) == "" || duration(string(self)) >= duration("20ms") && duration(string(self)) <= duration("1m")`,message=`must be a duration from 20ms to 1m, with a unit`
 	Timeout Duration `json:"timeout,omitempty"`
 	// FailureThreshold is how many probes in a row must fail, from 1 to 1000.
 	// The default is 2. A refused connection counts at once.
 	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000
 	FailureThreshold *int32 `json:"failureThreshold,omitempty"`
 }
 
 // HTTPCheck is a GET request.
+//
+// +kubebuilder:validation:XValidation:rule=`has(self.clientCert) == has(self.clientKey)`,message=`clientCert and clientKey go together`
+// +kubebuilder:validation:XValidation:rule=`has(self.ca) || !has(self.clientCert) && !has(self.token)`,message=`credentials are sent only to a server that ca verifies`,fieldPath=".ca"
+// +kubebuilder:validation:XValidation:rule=`!has(self.ca) || self.url.startsWith("https://")`,message=`needs an https URL`,fieldPath=".ca"
 type HTTPCheck struct {
 	// URL is http or https, to localhost or one of the node's own addresses.
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule=`isURL(self) && self.matches("^https?://[^/?@ #]+([/?][^ #]*)?$")`,message=`must be a URL such as https://localhost:6443/readyz, with no user or password`
+	// +kubebuilder:validation:XValidation:rule=`!isURL(self) || [url(self).getPort()].all(p, p == "" || int(p) >= 1 && int(p) <= 65535)`,message=`the port must be from 1 to 65535`
+	// +kubebuilder:validation:XValidation:rule=`self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "") == "localhost" || isIP(self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "")) && [ip(self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", ""))].all(a, a.isLoopback() || a.isGlobalUnicast())`,message=`the host must be localhost or one of the node's own addresses`
 	URL string `json:"url"`
 	// CA verifies an https server. Without it, a loopback server is not
 	// verified, and any other is verified against the system's roots.
@@ -104,10 +154,14 @@ type HTTPCheck struct {
 }
 
 // Credential says where to find a certificate, key or token. Set exactly one field.
+//
+// +kubebuilder:validation:XValidation:rule=`(self.?file.orValue("") != "") != has(self.secretRef)`,message=`set exactly one of file and secretRef`
 type Credential struct {
 	// File is an absolute path that the agent can read. Agents of the DaemonSet
 	// see only the host's /etc/anyvip.
 	// +optional
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule=`self == "" || self.startsWith("/")`,message=`must be an absolute path`
 	File string `json:"file,omitempty"`
 	// SecretRef names a key of a Secret.
 	// +optional
@@ -117,6 +171,8 @@ type Credential struct {
 // TCPCheck connects to a port on localhost.
 type TCPCheck struct {
 	// Port to connect to.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
 	Port int32 `json:"port"`
 }
 

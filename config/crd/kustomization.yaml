@@ -4,3 +4,4 @@ resources:
   - bases/anyvip.dev_bgpnodestates.yaml
   - bases/anyvip.dev_bgppeers.yaml
   - bases/anyvip.dev_vipadvertisements.yaml
+  - selector-policy.yaml

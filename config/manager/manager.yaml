@@ -2,6 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: anyvip-manager
+  namespace: anyvip-system
   labels: {app.kubernetes.io/name: anyvip-manager}
 spec:
   selector:

@@ -2,6 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: anyvip-agent
+  namespace: anyvip-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -25,21 +26,28 @@ metadata:
   name: anyvip-agent
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: anyvip-agent}
 subjects:
-  - {kind: ServiceAccount, name: anyvip-agent}
+  - {kind: ServiceAccount, name: anyvip-agent, namespace: anyvip-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: anyvip-agent
+  namespace: anyvip-system
 rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch]
+  # OpenShift: no narrower built-in SCC allows NET_ADMIN. The pod itself is not privileged.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: anyvip-agent
+  namespace: anyvip-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: anyvip-agent}
 subjects:
-  - {kind: ServiceAccount, name: anyvip-agent}
+  - {kind: ServiceAccount, name: anyvip-agent, namespace: anyvip-system}

@@ -2,6 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: anyvip-manager
+  namespace: anyvip-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -28,12 +29,13 @@ metadata:
   name: anyvip-manager
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: anyvip-manager}
 subjects:
-  - {kind: ServiceAccount, name: anyvip-manager}
+  - {kind: ServiceAccount, name: anyvip-manager, namespace: anyvip-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: anyvip-manager
+  namespace: anyvip-system
 rules:
   - apiGroups: [apps]
     resources: [daemonsets]
@@ -63,6 +65,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: anyvip-manager
+  namespace: anyvip-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: anyvip-manager}
 subjects:
-  - {kind: ServiceAccount, name: anyvip-manager}
+  - {kind: ServiceAccount, name: anyvip-manager, namespace: anyvip-system}

@@ -15,6 +15,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: anyvip-viewer
+  namespace: anyvip-system
 rules:
   - apiGroups: [""]
     resources: [pods]

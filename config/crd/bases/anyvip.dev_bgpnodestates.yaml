@@ -16,7 +16,17 @@ spec:
     singular: bgpnodestate
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.problems[0].reason
+      name: Problem
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: |-
@@ -213,3 +223,4 @@ spec:
         type: object
     served: true
     storage: true
+    subresources: {}

@@ -16,7 +16,37 @@ spec:
     singular: bgppeer
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.address
+      name: Address
+      type: string
+    - jsonPath: .spec.interface
+      name: Interface
+      priority: 1
+      type: string
+    - jsonPath: .spec.peerASN
+      name: Peer ASN
+      type: integer
+    - jsonPath: .spec.localASN
+      name: Local ASN
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.summary
+      name: Status
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: |-
@@ -54,23 +84,45 @@ spec:
                 description: |-
                   Address is the peer's IPv4 or IPv6 address. A link-local address needs
                   its interface, as in fe80::1%ens1.
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be one IPv4 or IPv6 address, with no prefix length,
+                    port, spaces or leading zeros, and not IPv4-mapped
+                  rule: self == "" || isIP(self.split("%")[0])
+                - message: must be a unicast address
+                  rule: '!isIP(self.split("%")[0]) || [ip(self.split("%")[0])].all(a,
+                    a.isGlobalUnicast() || a.isLinkLocalUnicast() || a.isLoopback())'
+                - message: an IPv6 link-local address, and no other, takes its interface,
+                    as in fe80::1%ens1
+                  rule: '!isIP(self.split("%")[0]) || (self.contains(":") && ip(self.split("%")[0]).isLinkLocalUnicast()
+                    ? self.matches("^[^%]+%[A-Za-z0-9_.-]{1,15}$") : !self.contains("%"))'
               bfd:
+                default: {}
                 description: |-
                   BFD detects a dead link or node in a fraction of a second. It is on by
                   default, and does no harm if the peer does not answer it.
                 properties:
                   enabled:
+                    default: true
                     description: Enabled is true by default.
                     type: boolean
                   interval:
+                    default: 150ms
                     description: Interval between packets, from 10ms to 10s. The default
                       is 150ms.
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 10ms to 10s, with a unit
+                      rule: string(self) == "" || duration(string(self)) >= duration("10ms")
+                        && duration(string(self)) <= duration("10s")
                   multiplier:
+                    default: 3
                     description: Multiplier is how many missed packets mean failure,
                       from 2 to 255. The default is 3.
                     format: int32
+                    maximum: 255
+                    minimum: 2
                     type: integer
                 type: object
               defaultGateway:
@@ -78,27 +130,52 @@ spec:
                   gateways.
                 type: boolean
               gracefulRestartTime:
+                default: 5s
                 description: |-
                   GracefulRestartTime is how long the peer keeps our routes while the agent
                   is replaced or restarts. Whole seconds up to 1h; the default is 5s, and 0 is off.
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be whole seconds from 0s to 1h, with a unit
+                  rule: string(self) == "" || duration(string(self)) >= duration("0s")
+                    && duration(string(self)) <= duration("1h") && int(duration(string(self)))
+                    % 1000000000 == 0
               holdTime:
+                default: 9s
                 description: HoldTime ends a silent session. Whole seconds from 3s
                   to 1h; the default is 9s.
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be whole seconds from 3s to 1h, with a unit
+                  rule: string(self) == "" || duration(string(self)) >= duration("3s")
+                    && duration(string(self)) <= duration("1h") && int(duration(string(self)))
+                    % 1000000000 == 0
               interface:
                 description: |-
                   Interface peers, unnumbered, with the router on each link whose name
                   matches this shell pattern, such as "ens*".
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a link's name, or a pattern such as "ens*" or "eth[0-3]"
+                  rule: self.matches(r"^([A-Za-z0-9_.*?-]|\[([A-Za-z0-9](-[A-Za-z0-9])?)+\])*$")
               keepaliveTime:
                 description: KeepaliveTime is from 1s to half of holdTime; the default
                   is a third of it.
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 30m, with a unit
+                  rule: string(self) == "" || duration(string(self)) >= duration("1s")
+                    && duration(string(self)) <= duration("30m")
               localASN:
                 description: LocalASN is the nodes' AS number.
                 format: int64
+                maximum: 4294967294
+                minimum: 1
                 type: integer
+                x-kubernetes-validations:
+                - message: 'is reserved (AS_TRANS): write the real 4-byte AS number'
+                  rule: self != 23456
               multihop:
                 description: |-
                   Multihop reaches the address through routers. The peer then applies to
@@ -157,9 +234,13 @@ spec:
                 properties:
                   key:
                     description: Key within the Secret.
+                    maxLength: 253
+                    pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                     type: string
                   name:
                     description: Name of the Secret.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                 required:
                 - key
@@ -170,26 +251,75 @@ spec:
                   PeerASN is the peer's AS number. Equal to localASN, it makes the session
                   iBGP. Left out, any AS but our own is accepted.
                 format: int64
+                maximum: 4294967294
+                minimum: 1
                 type: integer
+                x-kubernetes-validations:
+                - message: 'is reserved (AS_TRANS): write the real 4-byte AS number'
+                  rule: self != 23456
               port:
+                default: 179
                 description: Port is the peer's TCP port. The default is 179.
                 format: int32
+                maximum: 65535
+                minimum: 1
                 type: integer
               prependASN:
+                default: 65534
                 description: |-
                   PrependASN is the unused AS number that lengthens the path of a less
                   preferred route over iBGP. The default is 65534.
                 format: int64
+                maximum: 4294967294
+                minimum: 1
                 type: integer
+                x-kubernetes-validations:
+                - message: 'is reserved (AS_TRANS): write the real 4-byte AS number'
+                  rule: self != 23456
               sourceSubnet:
                 description: |-
                   SourceSubnet picks the node's own address for the session. The peer
                   applies only to nodes that have an address in it.
+                maxLength: 64
                 type: string
+                x-kubernetes-validations:
+                - message: must be a subnet such as 10.1.0.0/24
+                  rule: self == "" || isCIDR(self)
             required:
             - localASN
             type: object
+            x-kubernetes-validations:
+            - message: set exactly one of address, interface and defaultGateway
+              rule: '[self.?address.orValue("") != "", self.?interface.orValue("")
+                != "", self.?defaultGateway.orValue(false)].exists_one(set, set)'
+            - fieldPath: .multihop
+              message: needs a routable address
+              rule: '!self.?multihop.orValue(false) || self.?address.orValue("") !=
+                "" && !self.address.contains("%")'
+            - fieldPath: .acceptDefaultRoute
+              message: a multihop peer cannot be a gateway
+              rule: '!self.?multihop.orValue(false) || !self.?acceptDefaultRoute.orValue(false)'
+            - fieldPath: .sourceSubnet
+              message: an unnumbered peer uses the link-local address
+              rule: self.?sourceSubnet.orValue("") == "" || self.?interface.orValue("")
+                == ""
+            - fieldPath: .sourceSubnet
+              message: must be of the same IP family as address
+              rule: self.?sourceSubnet.orValue("") == "" || self.?address.orValue("")
+                == "" || self.sourceSubnet.contains(":") == self.address.contains(":")
+            - fieldPath: .prependASN
+              message: must differ from localASN, or the peer drops less preferred
+                routes as loops
+              rule: '!has(self.peerASN) || self.peerASN != self.localASN || self.prependASN
+                != self.localASN'
+            - fieldPath: .keepaliveTime
+              message: must be at most half of holdTime
+              rule: '!has(self.keepaliveTime) || string(self.keepaliveTime) == ""
+                || duration(string(self.keepaliveTime)) + duration(string(self.keepaliveTime))
+                <= duration(string(self.holdTime) == "" ? "9s" : string(self.holdTime))'
           status:
+            default:
+              observedGeneration: -1
             description: BGPPeerStatus sums up the nodes' sessions with this peer.
             properties:
               conditions:

@@ -19,7 +19,27 @@ spec:
     singular: vipadvertisement
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.addresses
+      name: Addresses
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.summary
+      name: Status
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: |-
@@ -51,8 +71,18 @@ spec:
                 description: 'Addresses are the VIPs: up to 64 IPv4 or IPv6 addresses,
                   with no prefix length.'
                 items:
+                  maxLength: 45
                   type: string
+                  x-kubernetes-validations:
+                  - message: must be one routable unicast address, with no prefix
+                      length, port, spaces or leading zeros, and not IPv4-mapped
+                    rule: isIP(self) && ip(self).isGlobalUnicast()
+                maxItems: 64
                 type: array
+                x-kubernetes-validations:
+                - message: must hold no duplicate
+                  rule: self.all(a, !isIP(a) || self.exists_one(b, isIP(b) && ip(a)
+                    == ip(b)))
               alwaysHealthy:
                 description: AlwaysHealthy announces with no checks.
                 type: boolean
@@ -61,13 +91,26 @@ spec:
                   Communities, up to 32, are each "65000:100", a large "4200000001:1:2",
                   no-export or no-advertise.
                 items:
+                  maxLength: 32
                   type: string
+                  x-kubernetes-validations:
+                  - message: must be two 16-bit numbers ("65000:100"), three 32-bit
+                      numbers ("4200000001:1:2"), no-export or no-advertise
+                    rule: 'self in ["no-export", "no-advertise"] || self.matches("^[0-9]+(:[0-9]+){1,2}$")
+                      && self.split(":", 3).all(n, int(n) <= (size(self.split(":"))
+                      == 2 ? 65535 : 4294967295))'
+                maxItems: 32
                 type: array
               drainTime:
+                default: 5s
                 description: |-
                   DrainTime is how long a leaving node announces at the lowest preference
                   before it withdraws: up to 10m, by default 5s.
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a duration from 0s to 10m, with a unit
+                  rule: string(self) == "" || duration(string(self)) >= duration("0s")
+                    && duration(string(self)) <= duration("10m")
               healthChecks:
                 description: HealthChecks, up to 8, must all pass on a node for it
                   to announce.
@@ -80,6 +123,8 @@ spec:
                         FailureThreshold is how many probes in a row must fail, from 1 to 1000.
                         The default is 2. A refused connection counts at once.
                       format: int32
+                      maximum: 1000
+                      minimum: 1
                       type: integer
                     http:
                       description: HTTP passes on a status from 200 to 299. Redirects
@@ -94,21 +139,32 @@ spec:
                               description: |-
                                 File is an absolute path that the agent can read. Agents of the DaemonSet
                                 see only the host's /etc/anyvip.
+                              maxLength: 512
                               type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path
+                                rule: self == "" || self.startsWith("/")
                             secretRef:
                               description: SecretRef names a key of a Secret.
                               properties:
                                 key:
                                   description: Key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                                   type: string
                                 name:
                                   description: Name of the Secret.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                               required:
                               - key
                               - name
                               type: object
                           type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of file and secretRef
+                            rule: (self.?file.orValue("") != "") != has(self.secretRef)
                         clientCert:
                           description: ClientCert is a PEM certificate to present.
                             It needs ca and clientKey.
@@ -117,21 +173,32 @@ spec:
                               description: |-
                                 File is an absolute path that the agent can read. Agents of the DaemonSet
                                 see only the host's /etc/anyvip.
+                              maxLength: 512
                               type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path
+                                rule: self == "" || self.startsWith("/")
                             secretRef:
                               description: SecretRef names a key of a Secret.
                               properties:
                                 key:
                                   description: Key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                                   type: string
                                 name:
                                   description: Name of the Secret.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                               required:
                               - key
                               - name
                               type: object
                           type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of file and secretRef
+                            rule: (self.?file.orValue("") != "") != has(self.secretRef)
                         clientKey:
                           description: ClientKey is the PEM key of clientCert.
                           properties:
@@ -139,21 +206,32 @@ spec:
                               description: |-
                                 File is an absolute path that the agent can read. Agents of the DaemonSet
                                 see only the host's /etc/anyvip.
+                              maxLength: 512
                               type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path
+                                rule: self == "" || self.startsWith("/")
                             secretRef:
                               description: SecretRef names a key of a Secret.
                               properties:
                                 key:
                                   description: Key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                                   type: string
                                 name:
                                   description: Name of the Secret.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                               required:
                               - key
                               - name
                               type: object
                           type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of file and secretRef
+                            rule: (self.?file.orValue("") != "") != has(self.secretRef)
                         token:
                           description: Token is sent as a bearer token. It needs ca.
                           properties:
@@ -161,38 +239,79 @@ spec:
                               description: |-
                                 File is an absolute path that the agent can read. Agents of the DaemonSet
                                 see only the host's /etc/anyvip.
+                              maxLength: 512
                               type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path
+                                rule: self == "" || self.startsWith("/")
                             secretRef:
                               description: SecretRef names a key of a Secret.
                               properties:
                                 key:
                                   description: Key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                                   type: string
                                 name:
                                   description: Name of the Secret.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                               required:
                               - key
                               - name
                               type: object
                           type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of file and secretRef
+                            rule: (self.?file.orValue("") != "") != has(self.secretRef)
                         url:
                           description: URL is http or https, to localhost or one of
                             the node's own addresses.
+                          maxLength: 512
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a URL such as https://localhost:6443/readyz,
+                              with no user or password
+                            rule: 'isURL(self) && self.matches("^https?://[^/?@ #]+([/?][^
+                              #]*)?$")'
+                          - message: the port must be from 1 to 65535
+                            rule: '!isURL(self) || [url(self).getPort()].all(p, p
+                              == "" || int(p) >= 1 && int(p) <= 65535)'
+                          - message: the host must be localhost or one of the node's
+                              own addresses
+                            rule: self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                              "").replace("//", "") == "localhost" || isIP(self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                              "").replace("//", "")) && [ip(self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                              "").replace("//", ""))].all(a, a.isLoopback() || a.isGlobalUnicast())
                       required:
                       - url
                       type: object
+                      x-kubernetes-validations:
+                      - message: clientCert and clientKey go together
+                        rule: has(self.clientCert) == has(self.clientKey)
+                      - fieldPath: .ca
+                        message: credentials are sent only to a server that ca verifies
+                        rule: has(self.ca) || !has(self.clientCert) && !has(self.token)
+                      - fieldPath: .ca
+                        message: needs an https URL
+                        rule: '!has(self.ca) || self.url.startsWith("https://")'
                     interval:
                       description: Interval between probes, from 20ms to 1m. The default
                         is 250ms.
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a duration from 20ms to 1m, with a unit
+                        rule: string(self) == "" || duration(string(self)) >= duration("20ms")
+                          && duration(string(self)) <= duration("1m")
                     tcp:
                       description: TCP passes when a connection is accepted.
                       properties:
                         port:
                           description: Port to connect to.
                           format: int32
+                          maximum: 65535
+                          minimum: 1
                           type: integer
                       required:
                       - port
@@ -201,12 +320,23 @@ spec:
                       description: Timeout of one probe, from 20ms to 1m. The default
                         is 1s.
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a duration from 20ms to 1m, with a unit
+                        rule: string(self) == "" || duration(string(self)) >= duration("20ms")
+                          && duration(string(self)) <= duration("1m")
                   type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of http and tcp
+                    rule: has(self.http) != has(self.tcp)
+                maxItems: 8
                 type: array
               localPreference:
+                default: 100
                 description: 'LocalPreference is sent to iBGP peers: 10 or more, by
                   default 100.'
                 format: int64
+                maximum: 4294967295
+                minimum: 10
                 type: integer
               nodeSelector:
                 description: NodeSelector picks the nodes that announce. Left out,
@@ -307,12 +437,20 @@ spec:
                   PreferredNodes names up to 3 nodes, best first. Traffic goes to the first
                   healthy one alone, and to the other nodes only if there is none.
                 items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                   type: string
+                maxItems: 3
                 type: array
+                x-kubernetes-validations:
+                - message: must hold no duplicate
+                  rule: self.all(a, self.exists_one(b, a == b))
               standby:
                 description: Standby, from 0 to 4, makes the route less preferred
                   than any with a lower number.
                 format: int32
+                maximum: 4
+                minimum: 0
                 type: integer
               suspend:
                 description: Suspend drains the addresses from every node.
@@ -322,9 +460,30 @@ spec:
                   Weight, from 1 to 1000, is each node's share of the traffic on switches
                   that honour the link-bandwidth community.
                 format: int32
+                maximum: 1000
+                minimum: 1
                 type: integer
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .addresses
+              message: list the VIPs to announce
+              rule: has(self.addresses) && size(self.addresses) > 0
+            - fieldPath: .healthChecks
+              message: 'add a check, or set alwaysHealthy: true to announce whatever
+                the backend''s state'
+              rule: has(self.healthChecks) && size(self.healthChecks) > 0 || self.?alwaysHealthy.orValue(false)
+            - fieldPath: .alwaysHealthy
+              message: cannot be set together with healthChecks
+              rule: '!has(self.healthChecks) || size(self.healthChecks) == 0 || !self.?alwaysHealthy.orValue(false)'
+            - fieldPath: .healthChecks
+              message: 'a node holds the VIP only after its checks pass: use localhost'
+              rule: '!has(self.healthChecks) || !has(self.addresses) || self.healthChecks.all(c,
+                !has(c.http) || !isIP(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                "").replace("//", "")) || !(ip(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                "").replace("//", "")) in self.addresses.map(a, isIP(a), ip(a))))'
           status:
+            default:
+              observedGeneration: -1
             description: VIPAdvertisementStatus sums up the nodes' announcements.
             properties:
               conditions:
