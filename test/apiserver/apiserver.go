@@ -4,14 +4,12 @@
 package apiserver
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
-	goruntime "runtime"
 	"testing"
 	"time"
 
@@ -30,6 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/test/lab"
 )
 
 // The cluster's Service network, and the address of the API in it.
@@ -91,10 +90,10 @@ func Start(t testing.TB, opts Options) *Server {
 	s.Admin = Identity{s, &rest.Config{Host: "https://" + s.Address, BearerToken: token, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: certs}}}
 
 	etcd, peer := "http://"+ip+":2379", "http://"+ip+":2380"
-	s.run(Binary("etcd"), "--data-dir", filepath.Join(s.dir, "etcd"), "--unsafe-no-fsync",
+	s.run(lab.Tool(t, "etcd"), "--data-dir", filepath.Join(s.dir, "etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
-	s.run(Binary("kube-apiserver"), "--etcd-servers", etcd, "--bind-address", ip, "--advertise-address", ip,
+	s.run(lab.Tool(t, "kube-apiserver"), "--etcd-servers", etcd, "--bind-address", ip, "--advertise-address", ip,
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range", ServiceCIDR,
 		"--tls-cert-file", s.CAFile, "--tls-private-key-file", s.write("tls.key", string(key)),
 		"--token-auth-file", s.write("tokens.csv", token+",admin,admin,system:masters\n"), "--authorization-mode=RBAC",
@@ -117,7 +116,7 @@ func Start(t testing.TB, opts Options) *Server {
 func (s *Server) Install(dir string) {
 	s.t.Helper()
 	if !filepath.IsAbs(dir) {
-		dir = Path(dir)
+		dir = filepath.Join(lab.Root(s.t), dir)
 	}
 	s.Admin.MustKubectl("", "apply", "-k", dir)
 	Eventually(s.t, "the CRDs are served", func() error {
@@ -146,19 +145,6 @@ func (s *Server) write(name, content string) string {
 	path := filepath.Join(s.dir, name)
 	must(s.t, os.WriteFile(path, []byte(content), 0o600))
 	return path
-}
-
-// Binary returns the path of a Kubernetes program or etcd: in KUBEBUILDER_ASSETS,
-// or else where hack/tools.sh puts it.
-func Binary(name string) string {
-	cache, _ := os.UserCacheDir()
-	return filepath.Join(cmp.Or(os.Getenv("KUBEBUILDER_ASSETS"), filepath.Join(cache, "anyvip/kube/bin")), name)
-}
-
-// Path returns the absolute path of a file in the repository.
-func Path(name string) string {
-	_, file, _, _ := goruntime.Caller(0)
-	return filepath.Join(file, "../../..", name)
 }
 
 // Eventually waits until check returns nil, and fails the test with its last error

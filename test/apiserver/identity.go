@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/test/lab"
 )
 
 // Identity is a way to reach the server as some user.
@@ -89,7 +90,7 @@ func (id Identity) Kubeconfig() string {
 // Kubectl runs kubectl and returns all that it printed, which an error holds too.
 func (id Identity) Kubectl(stdin string, args ...string) (string, error) {
 	global := []string{"--kubeconfig", id.Kubeconfig(), "--cache-dir", filepath.Join(id.s.dir, "cache")}
-	cmd := exec.Command(Binary("kubectl"), append(global, args...)...)
+	cmd := exec.Command(lab.Tool(id.s.t, "kubectl"), append(global, args...)...)
 	cmd.Stdin = strings.NewReader(stdin)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
