@@ -1,0 +1,974 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: hostsets.anyvip.dev
+spec:
+  group: anyvip.dev
+  names:
+    categories:
+    - anyvip
+    kind: HostSet
+    listKind: HostSetList
+    plural: hostsets
+    singular: hostset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.provisionedReplicas
+      name: Provisioned
+      type: integer
+    - jsonPath: .spec.image
+      name: Image
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Detail
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          HostSet keeps a number of BareMetalHosts of its namespace provisioned. Scaling
+          it down or deleting it wipes hosts. Any other edit reaches only the hosts that
+          are provisioned afterwards.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: HostSetSpec says how many hosts, which ones, and what they
+              boot.
+            properties:
+              agent:
+                description: Agent makes Linux hosts announce VIPs.
+                properties:
+                  image:
+                    description: |-
+                      Image is the anyvip image for podman to run. Left out, the OS image or
+                      the user data must provide the anyvip-agent program.
+                    type: string
+                  peerSelector:
+                    description: |-
+                      PeerSelector picks, by their labels, the cluster's BGPPeers that hosts
+                      get. Left out, all. The Secrets that they name are read from this namespace.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  vipAdvertisements:
+                    description: VIPAdvertisements exist on these hosts only, not
+                      in the cluster.
+                    items:
+                      description: HostAdvertisement is a VIPAdvertisement that a
+                        set's hosts carry.
+                      properties:
+                        name:
+                          maxLength: 63
+                          type: string
+                        spec:
+                          description: VIPAdvertisementSpec says what to announce,
+                            from where, and when.
+                          properties:
+                            addresses:
+                              description: 'Addresses are the VIPs: up to 64 IPv4
+                                or IPv6 addresses, with no prefix length.'
+                              items:
+                                maxLength: 45
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be one routable unicast address, with
+                                    no prefix length, port, spaces or leading zeros,
+                                    and not IPv4-mapped
+                                  rule: isIP(self) && ip(self).isGlobalUnicast()
+                              maxItems: 64
+                              type: array
+                              x-kubernetes-validations:
+                              - message: must hold no duplicate
+                                rule: self.all(a, !isIP(a) || self.exists_one(b, isIP(b)
+                                  && ip(a) == ip(b)))
+                            alwaysHealthy:
+                              description: AlwaysHealthy announces with no checks.
+                              type: boolean
+                            communities:
+                              description: |-
+                                Communities, up to 32, are each "65000:100", a large "4200000001:1:2",
+                                no-export or no-advertise.
+                              items:
+                                maxLength: 32
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be two 16-bit numbers ("65000:100"),
+                                    three 32-bit numbers ("4200000001:1:2"), no-export
+                                    or no-advertise
+                                  rule: 'self in ["no-export", "no-advertise"] ||
+                                    self.matches("^[0-9]+(:[0-9]+){1,2}$") && self.split(":",
+                                    3).all(n, int(n) <= (size(self.split(":")) ==
+                                    2 ? 65535 : 4294967295))'
+                              maxItems: 32
+                              type: array
+                            drainTime:
+                              default: 5s
+                              description: |-
+                                DrainTime is how long a leaving node announces at the lowest preference
+                                before it withdraws: up to 10m, by default 5s.
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a duration from 0s to 10m, with a
+                                  unit
+                                rule: string(self) == "" || duration(string(self))
+                                  >= duration("0s") && duration(string(self)) <= duration("10m")
+                            healthChecks:
+                              description: HealthChecks, up to 8, must all pass on
+                                a node for it to announce.
+                              items:
+                                description: HealthCheck probes a backend on the node
+                                  itself. Set exactly one of http and tcp.
+                                properties:
+                                  failureThreshold:
+                                    description: |-
+                                      FailureThreshold is how many probes in a row must fail, from 1 to 1000.
+                                      The default is 2. A refused connection counts at once.
+                                    format: int32
+                                    maximum: 1000
+                                    minimum: 1
+                                    type: integer
+                                  http:
+                                    description: HTTP passes on a status from 200
+                                      to 299. Redirects are not followed.
+                                    properties:
+                                      ca:
+                                        description: |-
+                                          CA verifies an https server. Without it, a loopback server is not
+                                          verified, and any other is verified against the system's roots.
+                                        properties:
+                                          file:
+                                            description: |-
+                                              File is an absolute path that the agent can read. Agents of the DaemonSet
+                                              see only the host's /etc/anyvip.
+                                            maxLength: 512
+                                            type: string
+                                            x-kubernetes-validations:
+                                            - message: must be an absolute path
+                                              rule: self == "" || self.startsWith("/")
+                                          secretRef:
+                                            description: SecretRef names a key of
+                                              a Secret.
+                                            properties:
+                                              key:
+                                                description: Key within the Secret.
+                                                maxLength: 253
+                                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                                type: string
+                                              name:
+                                                description: Name of the Secret.
+                                                maxLength: 253
+                                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        type: object
+                                        x-kubernetes-validations:
+                                        - message: set exactly one of file and secretRef
+                                          rule: (self.?file.orValue("") != "") !=
+                                            has(self.secretRef)
+                                      clientCert:
+                                        description: ClientCert is a PEM certificate
+                                          to present. It needs ca and clientKey.
+                                        properties:
+                                          file:
+                                            description: |-
+                                              File is an absolute path that the agent can read. Agents of the DaemonSet
+                                              see only the host's /etc/anyvip.
+                                            maxLength: 512
+                                            type: string
+                                            x-kubernetes-validations:
+                                            - message: must be an absolute path
+                                              rule: self == "" || self.startsWith("/")
+                                          secretRef:
+                                            description: SecretRef names a key of
+                                              a Secret.
+                                            properties:
+                                              key:
+                                                description: Key within the Secret.
+                                                maxLength: 253
+                                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                                type: string
+                                              name:
+                                                description: Name of the Secret.
+                                                maxLength: 253
+                                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        type: object
+                                        x-kubernetes-validations:
+                                        - message: set exactly one of file and secretRef
+                                          rule: (self.?file.orValue("") != "") !=
+                                            has(self.secretRef)
+                                      clientKey:
+                                        description: ClientKey is the PEM key of clientCert.
+                                        properties:
+                                          file:
+                                            description: |-
+                                              File is an absolute path that the agent can read. Agents of the DaemonSet
+                                              see only the host's /etc/anyvip.
+                                            maxLength: 512
+                                            type: string
+                                            x-kubernetes-validations:
+                                            - message: must be an absolute path
+                                              rule: self == "" || self.startsWith("/")
+                                          secretRef:
+                                            description: SecretRef names a key of
+                                              a Secret.
+                                            properties:
+                                              key:
+                                                description: Key within the Secret.
+                                                maxLength: 253
+                                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                                type: string
+                                              name:
+                                                description: Name of the Secret.
+                                                maxLength: 253
+                                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        type: object
+                                        x-kubernetes-validations:
+                                        - message: set exactly one of file and secretRef
+                                          rule: (self.?file.orValue("") != "") !=
+                                            has(self.secretRef)
+                                      token:
+                                        description: Token is sent as a bearer token.
+                                          It needs ca.
+                                        properties:
+                                          file:
+                                            description: |-
+                                              File is an absolute path that the agent can read. Agents of the DaemonSet
+                                              see only the host's /etc/anyvip.
+                                            maxLength: 512
+                                            type: string
+                                            x-kubernetes-validations:
+                                            - message: must be an absolute path
+                                              rule: self == "" || self.startsWith("/")
+                                          secretRef:
+                                            description: SecretRef names a key of
+                                              a Secret.
+                                            properties:
+                                              key:
+                                                description: Key within the Secret.
+                                                maxLength: 253
+                                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                                type: string
+                                              name:
+                                                description: Name of the Secret.
+                                                maxLength: 253
+                                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                                type: string
+                                            required:
+                                            - key
+                                            - name
+                                            type: object
+                                        type: object
+                                        x-kubernetes-validations:
+                                        - message: set exactly one of file and secretRef
+                                          rule: (self.?file.orValue("") != "") !=
+                                            has(self.secretRef)
+                                      url:
+                                        description: URL is http or https, to localhost
+                                          or one of the node's own addresses.
+                                        maxLength: 512
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: must be a URL such as https://localhost:6443/readyz,
+                                            with no user or password
+                                          rule: 'isURL(self) && self.matches("^https?://[^/?@
+                                            #]+([/?][^ #]*)?$")'
+                                        - message: the port must be from 1 to 65535
+                                          rule: '!isURL(self) || [url(self).getPort()].all(p,
+                                            p == "" || int(p) >= 1 && int(p) <= 65535)'
+                                        - message: the host must be localhost or one
+                                            of the node's own addresses
+                                          rule: self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                                            "").replace("//", "") == "localhost" ||
+                                            isIP(self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                                            "").replace("//", "")) && [ip(self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                                            "").replace("//", ""))].all(a, a.isLoopback()
+                                            || a.isGlobalUnicast())
+                                    required:
+                                    - url
+                                    type: object
+                                    x-kubernetes-validations:
+                                    - message: clientCert and clientKey go together
+                                      rule: has(self.clientCert) == has(self.clientKey)
+                                    - fieldPath: .ca
+                                      message: credentials are sent only to a server
+                                        that ca verifies
+                                      rule: has(self.ca) || !has(self.clientCert)
+                                        && !has(self.token)
+                                    - fieldPath: .ca
+                                      message: needs an https URL
+                                      rule: '!has(self.ca) || self.url.startsWith("https://")'
+                                  interval:
+                                    description: Interval between probes, from 20ms
+                                      to 1m. The default is 250ms.
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                    - message: must be a duration from 20ms to 1m,
+                                        with a unit
+                                      rule: string(self) == "" || duration(string(self))
+                                        >= duration("20ms") && duration(string(self))
+                                        <= duration("1m")
+                                  tcp:
+                                    description: TCP passes when a connection is accepted.
+                                    properties:
+                                      port:
+                                        description: Port to connect to.
+                                        format: int32
+                                        maximum: 65535
+                                        minimum: 1
+                                        type: integer
+                                    required:
+                                    - port
+                                    type: object
+                                  timeout:
+                                    description: Timeout of one probe, from 20ms to
+                                      1m. The default is 1s.
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                    - message: must be a duration from 20ms to 1m,
+                                        with a unit
+                                      rule: string(self) == "" || duration(string(self))
+                                        >= duration("20ms") && duration(string(self))
+                                        <= duration("1m")
+                                type: object
+                                x-kubernetes-validations:
+                                - message: set exactly one of http and tcp
+                                  rule: has(self.http) != has(self.tcp)
+                              maxItems: 8
+                              type: array
+                            localPreference:
+                              default: 100
+                              description: 'LocalPreference is sent to iBGP peers:
+                                10 or more, by default 100.'
+                              format: int64
+                              maximum: 4294967295
+                              minimum: 10
+                              type: integer
+                            nodeSelector:
+                              description: NodeSelector picks the nodes that announce.
+                                Left out, all do.
+                              properties:
+                                matchExpressions:
+                                  description: matchExpressions is a list of label
+                                    selector requirements. The requirements are ANDed.
+                                  items:
+                                    description: |-
+                                      A label selector requirement is a selector that contains values, a key, and an operator that
+                                      relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the
+                                          selector applies to.
+                                        type: string
+                                      operator:
+                                        description: |-
+                                          operator represents a key's relationship to a set of values.
+                                          Valid operators are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: |-
+                                          values is an array of string values. If the operator is In or NotIn,
+                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                          the values array must be empty. This array is replaced during a strategic
+                                          merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: |-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                    map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                    operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                  type: object
+                              type: object
+                              x-kubernetes-map-type: atomic
+                            peerSelector:
+                              description: PeerSelector picks, by their labels, the
+                                BGPPeers to announce to. Left out, all.
+                              properties:
+                                matchExpressions:
+                                  description: matchExpressions is a list of label
+                                    selector requirements. The requirements are ANDed.
+                                  items:
+                                    description: |-
+                                      A label selector requirement is a selector that contains values, a key, and an operator that
+                                      relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the
+                                          selector applies to.
+                                        type: string
+                                      operator:
+                                        description: |-
+                                          operator represents a key's relationship to a set of values.
+                                          Valid operators are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: |-
+                                          values is an array of string values. If the operator is In or NotIn,
+                                          the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                          the values array must be empty. This array is replaced during a strategic
+                                          merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: |-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                    map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                    operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                  type: object
+                              type: object
+                              x-kubernetes-map-type: atomic
+                            preferredNodes:
+                              description: |-
+                                PreferredNodes names up to 3 nodes, best first. Traffic goes to the first
+                                healthy one alone, and to the other nodes only if there is none.
+                              items:
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              maxItems: 3
+                              type: array
+                              x-kubernetes-validations:
+                              - message: must hold no duplicate
+                                rule: self.all(a, self.exists_one(b, a == b))
+                            standby:
+                              description: Standby, from 0 to 4, makes the route less
+                                preferred than any with a lower number.
+                              format: int32
+                              maximum: 4
+                              minimum: 0
+                              type: integer
+                            suspend:
+                              description: Suspend drains the addresses from every
+                                node.
+                              type: boolean
+                            weight:
+                              description: |-
+                                Weight, from 1 to 1000, is each node's share of the traffic on switches
+                                that honour the link-bandwidth community.
+                              format: int32
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .addresses
+                            message: list the VIPs to announce
+                            rule: has(self.addresses) && size(self.addresses) > 0
+                          - fieldPath: .healthChecks
+                            message: 'add a check, or set alwaysHealthy: true to announce
+                              whatever the backend''s state'
+                            rule: has(self.healthChecks) && size(self.healthChecks)
+                              > 0 || self.?alwaysHealthy.orValue(false)
+                          - fieldPath: .alwaysHealthy
+                            message: cannot be set together with healthChecks
+                            rule: '!has(self.healthChecks) || size(self.healthChecks)
+                              == 0 || !self.?alwaysHealthy.orValue(false)'
+                          - fieldPath: .healthChecks
+                            message: 'a node holds the VIP only after its checks pass:
+                              use localhost'
+                            rule: '!has(self.healthChecks) || !has(self.addresses)
+                              || self.healthChecks.all(c, !has(c.http) || !isIP(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                              "").replace("//", "")) || !(ip(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
+                              "").replace("//", "")) in self.addresses.map(a, isIP(a),
+                              ip(a))))'
+                      required:
+                      - name
+                      - spec
+                      type: object
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                required:
+                - vipAdvertisements
+                type: object
+              dns:
+                description: DNS lists the addresses of name servers.
+                items:
+                  type: string
+                maxItems: 8
+                type: array
+              hostSelector:
+                description: |-
+                  HostSelector narrows the choice among hosts labelled anyvip.dev/pool. It
+                  sees their labels, and switch.anyvip.dev/NAME for each of their switches.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              image:
+                description: Image names an OSImage in this namespace.
+                minLength: 1
+                type: string
+              maxReplacements:
+                default: 3
+                description: |-
+                  MaxReplacements is how many hosts that failed to provision may be set
+                  aside and replaced.
+                format: int32
+                minimum: 0
+                type: integer
+              minimum:
+                description: Minimum is the least hardware that will do.
+                properties:
+                  cpus:
+                    description: CPUs counts logical processors.
+                    format: int32
+                    type: integer
+                  disk:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Disk is the size of the largest disk, such as 900G.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  memory:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Memory is a size such as 64Gi.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                type: object
+              networks:
+                description: Networks left out leaves the image's default, usually
+                  DHCP.
+                items:
+                  description: HostNetwork is one network of each host, on a NIC,
+                    a bond, or a VLAN of either.
+                  properties:
+                    bond:
+                      description: Bond joins the NICs. Networks on the same NICs
+                        share the bond.
+                      enum:
+                      - active-backup
+                      - 802.3ad
+                      type: string
+                    dhcp4:
+                      description: DHCP4 gets an IPv4 address by DHCP.
+                      type: boolean
+                    dhcp6:
+                      description: DHCP6 gets an IPv6 address by router advertisements
+                        and DHCPv6.
+                      type: boolean
+                    interfaces:
+                      description: |-
+                        Interfaces are names or shell patterns of NICs, as inspection named them.
+                        Without bond they must match exactly one NIC.
+                      items:
+                        type: string
+                      maxItems: 8
+                      minItems: 1
+                      type: array
+                    mtu:
+                      description: MTU is 1500 by default.
+                      format: int32
+                      maximum: 9216
+                      minimum: 1280
+                      type: integer
+                    name:
+                      description: Name tells the networks apart in messages.
+                      maxLength: 63
+                      type: string
+                    ranges:
+                      description: |-
+                        Ranges give each host one static address of each family that they hold,
+                        from the first range that selects the host and has one free.
+                      items:
+                        description: AddressRange is a run of static addresses in
+                          one subnet.
+                        properties:
+                          from:
+                            description: From is the first address.
+                            type: string
+                          gateway:
+                            description: Gateway is the next hop of the default route.
+                            type: string
+                          hostSelector:
+                            description: HostSelector limits the range to some hosts,
+                              such as those of one rack.
+                            properties:
+                              matchExpressions:
+                                description: matchExpressions is a list of label selector
+                                  requirements. The requirements are ANDed.
+                                items:
+                                  description: |-
+                                    A label selector requirement is a selector that contains values, a key, and an operator that
+                                    relates the key and values.
+                                  properties:
+                                    key:
+                                      description: key is the label key that the selector
+                                        applies to.
+                                      type: string
+                                    operator:
+                                      description: |-
+                                        operator represents a key's relationship to a set of values.
+                                        Valid operators are In, NotIn, Exists and DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: |-
+                                        values is an array of string values. If the operator is In or NotIn,
+                                        the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                        the values array must be empty. This array is replaced during a strategic
+                                        merge patch.
+                                      items:
+                                        type: string
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                                x-kubernetes-list-type: atomic
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: |-
+                                  matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                  map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                  operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                type: object
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          routes:
+                            description: Routes are further routes. Windows takes
+                              none.
+                            items:
+                              description: HostRoute is a static route.
+                              properties:
+                                to:
+                                  description: To is a prefix.
+                                  type: string
+                                via:
+                                  description: Via is the next hop.
+                                  type: string
+                              required:
+                              - to
+                              - via
+                              type: object
+                            maxItems: 32
+                            type: array
+                          subnet:
+                            description: Subnet is a prefix such as 10.1.0.0/24.
+                            type: string
+                          to:
+                            description: To is the last address.
+                            type: string
+                        required:
+                        - from
+                        - subnet
+                        - to
+                        type: object
+                      maxItems: 256
+                      type: array
+                    vlan:
+                      description: VLAN tags the network.
+                      format: int32
+                      maximum: 4094
+                      minimum: 1
+                      type: integer
+                  required:
+                  - interfaces
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              rackLabel:
+                description: |-
+                  RackLabel is the label of hosts whose values the set spreads over. Left
+                  out, hosts that are cabled to the same switches count as one rack.
+                type: string
+              replicas:
+                description: |-
+                  Replicas is the number of hosts. It has no default, so that leaving it
+                  out of an edit cannot wipe any.
+                format: int32
+                maximum: 2000
+                minimum: 0
+                type: integer
+              userDataSecretRef:
+                description: |-
+                  UserDataSecretRef, in this namespace, holds an Ignition config for CoreOS,
+                  or user data for cloud-init or cloudbase-init.
+                properties:
+                  key:
+                    description: Key within the Secret.
+                    maxLength: 253
+                    pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                    type: string
+                  name:
+                    description: Name of the Secret.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - key
+                - name
+                type: object
+            required:
+            - image
+            - replicas
+            type: object
+          status:
+            description: HostSetStatus is derived from the hosts; nothing is kept
+              only here.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              hosts:
+                description: Hosts lists the set's hosts, and those that it has set
+                  aside as failed.
+                items:
+                  description: HostStatus describes one host of a set.
+                  properties:
+                    addresses:
+                      description: Addresses are the host's static addresses.
+                      items:
+                        type: string
+                      type: array
+                    error:
+                      description: Error is what is wrong with the host, if anything.
+                      type: string
+                    name:
+                      description: Name is the BareMetalHost's name.
+                      type: string
+                    phase:
+                      description: Phase is Claimed, Provisioning, Provisioned, Releasing
+                        or Failed.
+                      type: string
+                    rack:
+                      description: Rack is the value of rackLabel, or else the host's
+                        switches.
+                      type: string
+                  required:
+                  - name
+                  - phase
+                  type: object
+                type: array
+              provisionedReplicas:
+                description: ProvisionedReplicas counts the hosts whose image is written.
+                format: int32
+                type: integer
+              replicas:
+                description: Replicas counts the set's hosts, less those that it is
+                  releasing.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
