@@ -18,7 +18,7 @@ import (
 	"anyvip.dev/anyvip/internal/overview"
 )
 
-func addClusterCommands(root *cobra.Command) {}
+func addClusterCommands(root *cobra.Command) { root.AddCommand(newWhy(), newDrain(), newUndrain()) }
 
 // clusterFlags say which cluster a command works on, as kubectl's do.
 type clusterFlags struct {
@@ -57,16 +57,17 @@ func (f *clusterFlags) client(more ...func(*runtime.Scheme) error) (client.Clien
 	return client.New(config, client.Options{Scheme: scheme})
 }
 
-func (f *clusterFlags) overview(cmd *cobra.Command) (overview.Cluster, error) {
+// overview reads the state of the cluster, and returns the client that it used.
+func (f *clusterFlags) overview(cmd *cobra.Command) (overview.Cluster, client.Client, error) {
 	c, err := f.client()
 	if err != nil {
-		return overview.Cluster{}, err
+		return overview.Cluster{}, nil, err
 	}
 	snapshot, err := overview.Load(cmd.Context(), c, f.namespace)
 	if meta.IsNoMatchError(err) {
-		return overview.Cluster{}, errors.New("anyvip's resources are not installed in this cluster")
+		return overview.Cluster{}, nil, errors.New("anyvip's resources are not installed in this cluster")
 	} else if err != nil {
-		return overview.Cluster{}, fmt.Errorf("reading the cluster: %w", err)
+		return overview.Cluster{}, nil, fmt.Errorf("reading the cluster: %w", err)
 	}
-	return snapshot.Summarize(), nil
+	return snapshot.Summarize(), c, nil
 }

@@ -2,8 +2,10 @@ package overview
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,12 +20,21 @@ type Cluster struct {
 	Nodes          []Node   `json:"nodes"`
 }
 
+// Node finds a node by name.
+func (c Cluster) Node(name string) (Node, error) {
+	i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.Name == name })
+	if i < 0 {
+		return Node{}, fmt.Errorf("there is no node %q", name)
+	}
+	return c.Nodes[i], nil
+}
+
 // Object is the state of a BGPPeer or VIPAdvertisement across the nodes.
 type Object struct {
 	Name string `json:"name"`
 	// FromFile is true of an object that nodes have from their files alone.
 	FromFile bool `json:"fromFile,omitempty"`
-	// Addresses are an advertisement's VIPs.
+	// Addresses are an advertisement's VIPs, or a peer's address if it has one.
 	Addresses []string  `json:"addresses,omitempty"`
 	Summary   string    `json:"summary"`
 	Ready     Condition `json:"ready"`
@@ -102,7 +113,7 @@ func (m objects) sorted(judge func(*Object)) []Object {
 func (s *Snapshot) Summarize() Cluster {
 	peers, ads := objects{}, objects{}
 	for i, p := range s.Peers.Items {
-		peers[p.Name] = &Object{Name: p.Name, Resource: &s.Peers.Items[i]}
+		peers[p.Name] = &Object{Name: p.Name, Resource: &s.Peers.Items[i], Addresses: strings.Fields(p.Spec.Address)}
 	}
 	for i, a := range s.Advertisements.Items {
 		ads[a.Name] = &Object{Name: a.Name, Resource: &s.Advertisements.Items[i], Addresses: a.Spec.Addresses}
