@@ -180,10 +180,10 @@ type HostRoute struct {
 
 // HostAgent configures anyvip-agent on hosts outside Kubernetes.
 type HostAgent struct {
-	// Image is the anyvip image for podman to run. Left out, the OS image or
-	// the user data must provide the anyvip-agent program.
+	// Download says where hosts get anyvip-agent. Left out, the OS image or the
+	// user data must provide /usr/local/bin/anyvip-agent.
 	// +optional
-	Image string `json:"image,omitempty"`
+	Download *AgentDownload `json:"download,omitempty"`
 	// PeerSelector picks, by their labels, the cluster's BGPPeers that hosts
 	// get. Left out, all. The Secrets that they name are read from this namespace.
 	// +optional
@@ -194,6 +194,16 @@ type HostAgent struct {
 	// +listType=map
 	// +listMapKey=name
 	VIPAdvertisements []HostAdvertisement `json:"vipAdvertisements"`
+}
+
+// AgentDownload is a program that hosts fetch with curl at first boot.
+type AgentDownload struct {
+	// URL is http or https.
+	// +kubebuilder:validation:Pattern=`^https?://`
+	URL string `json:"url"`
+	// SHA256 is the program's checksum, in hex.
+	// +kubebuilder:validation:Pattern=`^[0-9a-fA-F]{64}$`
+	SHA256 string `json:"sha256"`
 }
 
 // HostAdvertisement is a VIPAdvertisement that a set's hosts carry.

@@ -68,11 +68,23 @@ spec:
               agent:
                 description: Agent makes Linux hosts announce VIPs.
                 properties:
-                  image:
+                  download:
                     description: |-
-                      Image is the anyvip image for podman to run. Left out, the OS image or
-                      the user data must provide the anyvip-agent program.
-                    type: string
+                      Download says where hosts get anyvip-agent. Left out, the OS image or the
+                      user data must provide /usr/local/bin/anyvip-agent.
+                    properties:
+                      sha256:
+                        description: SHA256 is the program's checksum, in hex.
+                        pattern: ^[0-9a-fA-F]{64}$
+                        type: string
+                      url:
+                        description: URL is http or https.
+                        pattern: ^https?://
+                        type: string
+                    required:
+                    - sha256
+                    - url
+                    type: object
                   peerSelector:
                     description: |-
                       PeerSelector picks, by their labels, the cluster's BGPPeers that hosts
