@@ -6,12 +6,17 @@ metadata:
   name: anyvip-selectors
 spec:
   failurePolicy: Fail
+  # Compared whole by GitOps tools, so its defaults are spelled out.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [anyvip.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: [bgppeers, vipadvertisements]
+        scope: Cluster
   variables:
     - name: selectors
       expression: "[object.spec.?nodeSelector.orValue({}), object.spec.?peerSelector.orValue({})]"

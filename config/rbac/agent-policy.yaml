@@ -6,12 +6,17 @@ metadata:
   name: anyvip-agent-own-state
 spec:
   failurePolicy: Fail
+  # Compared whole by GitOps tools, so its defaults are spelled out.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [anyvip.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: [bgpnodestates]
+        scope: Cluster
   matchConditions:
     - name: agent
       expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:anyvip-agent$')
