@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func addFabricCommands(root, render *cobra.Command) {}
+func addFabricCommands(root, render *cobra.Command) {
+	render.AddCommand(newRenderSwitch())
+}

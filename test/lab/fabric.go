@@ -14,13 +14,14 @@ const (
 	VIP6 = "2001:db8:ff::1"
 )
 
-// Options describe a fabric. The zero value is one FRR switch that speaks eBGP with BFD and graceful
+// Options describe a fabric, whose leaves run what internal/switchconf renders.
+// The zero value is one FRR switch that speaks eBGP with BFD and graceful
 // restart, over IPv4 and IPv6, to any node on its subnet, and accepts any route.
 type Options struct {
 	Router Router
 	// Racks is the number of racks. More than one are joined by a spine.
 	Racks int
-	// DualToR gives each rack two leaves, on two subnets, below a spine.
+	// DualToR gives each rack two leaves, on two subnets, with BFD between them and the spine.
 	DualToR bool
 	// DownwardDefault makes the spine send the leaves nothing but a default route.
 	DownwardDefault bool
@@ -29,6 +30,8 @@ type Options struct {
 	// LeafASN and NodeASN, if set, are shared by all racks. Otherwise rack R has 65000+R for its
 	// leaves (65050+R for the second) and 65100+R for its nodes.
 	LeafASN, NodeASN uint32
+	// AllowOwnAS makes leaves accept routes that have passed a leaf of the same AS.
+	AllowOwnAS bool
 
 	NoBFD             bool
 	NoGracefulRestart bool
@@ -40,8 +43,9 @@ type Options struct {
 	// nothing.
 	FeedNodes bool
 
-	// NodeSide, if set, supplies the part of a leaf's configuration that faces the nodes.
-	NodeSide func(leaf *Switch) string
+	// Render, if set, supplies what anyvip adds to each switch, and the five options above are unused.
+	// A spine that gives a downward default does so with the route-map DOWN.
+	Render func(s *Switch) string
 }
 
 // Fabric is a routed network of racks.

@@ -1,12 +1,10 @@
 package lab
 
 import (
-	"embed"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
-	"text/template"
 )
 
 // Router is the routing software of a switch.
@@ -110,26 +108,10 @@ func (s *Switch) plug(h *Host, link string, below subnet, number int) {
 	h.AddAddress(link, below.host(number)...)
 }
 
-//go:embed *.tmpl
-var templateFiles embed.FS
-
-var templates = template.Must(template.ParseFS(templateFiles, "*.tmpl"))
-
 // Start runs the routing software again after Stop.
 func (s *Switch) Start() {
 	s.lab.t.Helper()
-	data := struct {
-		*Switch
-		Subnets    []netip.Prefix
-		Neighbours []neighbour
-		NodeSide   string
-	}{Switch: s, Subnets: []netip.Prefix{s.subnet.v4, s.subnet.v6}, Neighbours: s.neighbours}
-	if s.Rack != nil && s.Options.NodeSide != nil {
-		data.NodeSide = s.Options.NodeSide(s)
-	}
-	var config strings.Builder
-	s.lab.must(templates.ExecuteTemplate(&config, string(s.Options.Router)+".tmpl", data))
-	s.daemons = s.driver().start(config.String())
+	s.daemons = s.driver().start(s.config())
 }
 
 // Stop kills the routing software and clears its routes, as a reboot does.

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"anyvip.dev/anyvip/internal/manifest"
+	"anyvip.dev/anyvip/internal/switchconf"
+)
+
+func newRenderSwitch() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "switch --config FILE --format " + strings.Join(switchconf.Formats, "|"),
+		Short: "Print the switches' side of a config",
+		Long: `Print what to add to each switch that the config's BGPPeers name, or with --peer to one switch.
+What the config does not tell is left as a <PLACEHOLDER>, with a note on the flag that fills it in.`,
+		Example: `  anyvip render switch --config anyvip.yaml --format frr --peer rack1-a --subnet 10.1.0.0/26
+  anyvip render switch --config anyvip.yaml --format eos --spine --asn 65000 --policy TO-LEAVES`,
+		Args: cobra.NoArgs,
+	}
+	var o switchconf.Options
+	flags := cmd.Flags()
+	configs := flags.StringArray("config", nil, "config file or folder (repeatable)")
+	language := flags.String("format", "", "one of "+strings.Join(switchconf.Formats, ", "))
+	flags.StringSliceVar(&o.Peers, "peer", nil, "the BGPPeers of one switch (default: a section for each switch)")
+	flags.BoolVar(&o.Spine, "spine", false, "render for a switch that has no nodes")
+	flags.Uint32Var(&o.ASN, "asn", 0, "the switch's AS number, where peerASN is left out")
+	subnets := flags.StringSlice("subnet", nil, "subnets that nodes connect from (default: sourceSubnet, or the peer's /24 or /64)")
+	flags.StringSliceVar(&o.Ports, "port", nil, "the switch's ports that face unnumbered nodes")
+	prefixes := flags.StringSlice("prefix", nil, "further ranges to accept, such as the pod network")
+	flags.StringVar(&o.Policy, "policy", switchconf.DefaultPolicy, "the route-map between switches, to let the VIPs through")
+	flags.BoolVar(&o.ShowPasswords, "show-passwords", false, "print passwords in place of placeholders")
+	cobra.CheckErr(cmd.MarkFlagRequired("config"))
+	cobra.CheckErr(cmd.MarkFlagRequired("format"))
+	for _, flag := range []string{"peer", "subnet", "port"} {
+		cmd.MarkFlagsMutuallyExclusive("spine", flag)
+	}
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if o.Subnets, err = parseRanges("--subnet", *subnets); err != nil {
+			return err
+		}
+		if o.Prefixes, err = parseRanges("--prefix", *prefixes); err != nil {
+			return err
+		}
+		objects, err := manifest.Load(*configs...)
+		if err != nil {
+			return err
+		}
+		switches, err := switchconf.Switches(objects.Config, o)
+		if err != nil {
+			return err
+		}
+		for i, s := range switches {
+			if i > 0 {
+				fmt.Fprintln(cmd.OutOrStdout())
+			}
+			if err := switchconf.Render(cmd.OutOrStdout(), *language, s); err != nil {
+				return err
+			}
+			for _, note := range s.Notes {
+				fmt.Fprintf(cmd.ErrOrStderr(), "note: %s: %s\n", s.Title, note)
+			}
+		}
+		if len(switches) > 1 {
+			fmt.Fprintf(cmd.ErrOrStderr(), "note: these are %d sections, each for a different switch; --peer prints one\n", len(switches))
+		}
+		return nil
+	}
+	return cmd
+}
+
+func parseRanges(flag string, texts []string) (ranges []netip.Prefix, err error) {
+	for _, text := range texts {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil || prefix.Addr().Is4In6() {
+			return nil, fmt.Errorf("%s %q must be a range such as 10.1.0.0/24", flag, text)
+		}
+		ranges = append(ranges, prefix)
+	}
+	return ranges, nil
+}
