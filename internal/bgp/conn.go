@@ -1,0 +1,166 @@
+package bgp
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
+	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/plan"
+)
+
+const (
+	// dialTimeout covers one repeated SYN. A fresh dial finds a returning switch sooner than TCP's back-off.
+	dialTimeout = 1500 * time.Millisecond
+	// networkControl is DSCP CS6, which switches protect in their queues.
+	networkControl = 0xc0
+)
+
+// conn carries BGP messages over TCP.
+type conn struct {
+	tcp           *net.TCPConn
+	in            *bufio.Reader
+	local, remote netip.Addr
+	closed        atomic.Bool
+
+	// Set once OPENs have been exchanged.
+	offer         Offer
+	localASN      uint32
+	ibgp          bool
+	holdTime      time.Duration
+	keepaliveTime time.Duration
+}
+
+func dial(ctx context.Context, p plan.Session) (*conn, error) {
+	d := net.Dialer{Timeout: dialTimeout, KeepAlive: -1, Control: control(func(fd int) error {
+		return errors.Join(markControlTraffic(fd, p.Remote), setPassword(fd, p.Remote, p.Password))
+	})}
+	if p.Local.IsValid() {
+		d.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(p.Local, 0))
+	}
+	c, err := d.DialContext(ctx, "tcp", netip.AddrPortFrom(p.Remote, p.Peer.Port).String())
+	if err != nil {
+		return nil, dialFault(err, p)
+	}
+	return &conn{
+		tcp:      c.(*net.TCPConn),
+		in:       bufio.NewReader(c),
+		local:    c.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap(),
+		remote:   p.Remote,
+		holdTime: p.Peer.HoldTime,
+	}, nil
+}
+
+// control adapts f to the Control field of a Dialer.
+func control(f func(fd int) error) func(string, string, syscall.RawConn) error {
+	return func(_, _ string, raw syscall.RawConn) (err error) {
+		controlErr := raw.Control(func(fd uintptr) { err = f(int(fd)) })
+		return errors.Join(controlErr, err)
+	}
+}
+
+// markControlTraffic sends with a TTL of 255, which BFD and TTL security both demand.
+func markControlTraffic(fd int, remote netip.Addr) error {
+	level, ttl, class := unix.IPPROTO_IP, unix.IP_TTL, unix.IP_TOS
+	if remote.Is6() {
+		level, ttl, class = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, unix.IPV6_TCLASS
+	}
+	return errors.Join(unix.SetsockoptInt(fd, level, ttl, 255), unix.SetsockoptInt(fd, level, class, networkControl))
+}
+
+// read returns the body of the next message, waiting at most timeout unless that is 0.
+func (c *conn) read(timeout time.Duration) (wire.BGPBody, error) {
+	var deadline time.Time
+	if timeout > 0 {
+		deadline = time.Now().Add(timeout)
+	}
+	if err := c.tcp.SetReadDeadline(deadline); err != nil {
+		return nil, err
+	}
+	header, body, err := c.readFrame()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, &fault{plan.Because(v1alpha1.ReasonHoldTimeExpired, "the peer sent nothing for %v", timeout), wire.BGP_ERROR_HOLD_TIMER_EXPIRED, 0}
+	} else if err != nil {
+		return nil, err
+	}
+	m, err := wire.ParseBGPBody(header, body, &wire.MarshallingOption{Use2ByteAS: !c.offer.fourByteASN})
+	if err != nil && header.Type == wire.BGP_MSG_UPDATE {
+		return &wire.BGPUpdate{}, nil // a route that we would not use is no reason to withdraw ours
+	} else if err != nil {
+		return nil, err
+	}
+	if n, ok := m.Body.(*wire.BGPNotification); ok {
+		return nil, notificationFault(n, c.localASN)
+	}
+	return m.Body, nil
+}
+
+func (c *conn) readFrame() (*wire.BGPHeader, []byte, error) {
+	var raw [wire.BGP_HEADER_LENGTH]byte
+	if _, err := io.ReadFull(c.in, raw[:]); err != nil {
+		return nil, nil, err
+	}
+	var header wire.BGPHeader
+	if err := header.DecodeFromBytes(raw[:]); err != nil {
+		return nil, nil, err
+	}
+	body := make([]byte, header.Len-wire.BGP_HEADER_LENGTH)
+	_, err := io.ReadFull(c.in, body)
+	return &header, body, err
+}
+
+// send writes messages in one go.
+func (c *conn) send(messages ...*wire.BGPMessage) error {
+	return c.sendWithin(max(c.holdTime, 3*time.Second), messages...)
+}
+
+func (c *conn) sendWithin(timeout time.Duration, messages ...*wire.BGPMessage) error {
+	var out []byte
+	for _, m := range messages {
+		b, err := m.Serialize()
+		if err != nil {
+			return err
+		}
+		out = append(out, b...)
+	}
+	if err := c.tcp.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
+		return err
+	}
+	_, err := c.tcp.Write(out)
+	return err
+}
+
+// acknowledged reports whether the peer's TCP has taken all that was sent.
+func (c *conn) acknowledged() bool {
+	raw, err := c.tcp.SyscallConn()
+	if err != nil {
+		return false
+	}
+	queued := -1
+	err = control(func(fd int) (err error) {
+		queued, err = unix.IoctlGetInt(fd, ioctlUnsent)
+		return err
+	})("", "", raw)
+	return err == nil && queued == 0
+}
+
+// close ends the connection, telling the peer the cause if it has a code. With no
+// NOTIFICATION, a peer with graceful restart keeps our routes.
+func (c *conn) close(cause error) {
+	c.closed.Store(true)
+	if f := asFault(cause); f.code != 0 {
+		// The connection may be dead already, and is closed either way.
+		_ = c.sendWithin(100*time.Millisecond, wire.NewBGPNotificationMessage(f.code, f.subcode, nil))
+	}
+	c.tcp.Close()
+}

@@ -1,0 +1,27 @@
+package bgp
+
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+)
+
+const ioctlUnsent = unix.SIOCOUTQ
+
+// setPassword signs the socket's segments to remote with TCP-MD5 (RFC 2385).
+func setPassword(fd int, remote netip.Addr, password string) error {
+	if password == "" {
+		return nil
+	}
+	var sig unix.TCPMD5Sig
+	sig.Keylen = uint16(copy(sig.Key[:], password))
+	// Data is a sockaddr past its family: the port, then for IPv6 the flow label, then the address.
+	if remote.Is4() {
+		sig.Addr.Family = unix.AF_INET
+		copy(sig.Addr.Data[2:], remote.AsSlice())
+	} else {
+		sig.Addr.Family = unix.AF_INET6
+		copy(sig.Addr.Data[6:], remote.AsSlice())
+	}
+	return unix.SetsockoptTCPMD5Sig(fd, unix.IPPROTO_TCP, unix.TCP_MD5SIG, &sig)
+}

@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/model"
+)
+
+var everything = labels.Everything()
+
+const (
+	// prependsPerRank outweighs any difference in distance: across a five-stage
+	// Clos the farthest node's path is four ASes longer than the nearest's.
+	prependsPerRank = 6
+	// gracefulShutdown is the community of RFC 8326.
+	gracefulShutdown = 0xffff0000
+	// bandwidthPerWeight makes a weight of 1 read as 100 Mbit/s, in bytes a second.
+	bandwidthPerWeight = 100e6 / 8
+)
+
+// Announcement is a prefix that the node wants in the fabric now.
+type Announcement struct {
+	Prefix netip.Prefix
+	*model.Advertisement
+	Rank   int
+	Weight int
+}
+
+// Path holds a route's attributes. Routes with equal attributes share one Path.
+type Path struct {
+	// NextHop is invalid for the session's own address.
+	NextHop          netip.Addr
+	ASPath           []uint32
+	LocalPreference  uint32 // sent over iBGP only
+	Communities      []uint32
+	LargeCommunities [][3]uint32
+	Bandwidth        float32 // bytes a second; 0 for none
+}
+
+// Equal reports whether a peer would see no difference.
+func (p *Path) Equal(q *Path) bool {
+	return p == q || p != nil && q != nil && p.NextHop == q.NextHop && p.LocalPreference == q.LocalPreference &&
+		p.Bandwidth == q.Bandwidth && slices.Equal(p.ASPath, q.ASPath) &&
+		slices.Equal(p.Communities, q.Communities) && slices.Equal(p.LargeCommunities, q.LargeCommunities)
+}
+
+// Table is all that one session should carry.
+type Table map[netip.Prefix]*Path
+
+// Routes returns the table of session s, which is one of all.
+func Routes(s Session, all []Session, announcements []Announcement) Table {
+	type kind struct {
+		adv          *model.Advertisement
+		is4          bool
+		rank, weight int
+	}
+	paths := map[kind]*Path{}
+	table := make(Table, len(announcements))
+	for _, a := range announcements {
+		k := kind{a.Advertisement, a.Prefix.Addr().Is4(), a.Rank, a.Weight}
+		path, ok := paths[k]
+		if !ok {
+			if s.Selected(k.adv) && s.Withholds(k.adv, k.is4, all).OK() {
+				path = s.path(a)
+			}
+			paths[k] = path
+		}
+		if path != nil {
+			table[a.Prefix] = path
+		}
+	}
+	return table
+}
+
+// Selected reports whether adv is meant for this session's peer.
+func (s Session) Selected(adv *model.Advertisement) bool { return adv.Peers.Matches(s.Peer.Labels) }
+
+// Withholds says why the routes of adv in one family must not go over this
+// session, although it is selected.
+func (s Session) Withholds(adv *model.Advertisement, is4 bool, all []Session) Why {
+	if !is4 {
+		if !s.NextHop6.IsValid() && (s.Remote.Is4() || s.Remote.IsLoopback()) {
+			return Because(v1alpha1.ReasonNoNextHop, "the node has no routable IPv6 address to give BGPPeer %s as next hop", s.Peer.Name)
+		}
+		return Why{}
+	}
+	if !s.NextHop4.IsValid() && s.Remote.IsLoopback() {
+		return Because(v1alpha1.ReasonNoNextHop, "the node has no routable IPv4 address to give BGPPeer %s as next hop", s.Peer.Name)
+	}
+	// Only a better uplink counts against this one, so one always remains.
+	for _, other := range all {
+		if s.Link.StrictRPFilter && other.Link.Reach > s.Link.Reach && other.Selected(adv) {
+			return Because(v1alpha1.ReasonReversePathFilter,
+				"strict rp_filter on %s would drop IPv4 clients, whose replies leave by %s: set net.ipv4.conf.%[1]s.rp_filter=2, or use acceptDefaultRoute",
+				s.Link.Name, other.Link.Name)
+		}
+	}
+	return Why{}
+}
+
+func (s Session) path(a Announcement) *Path {
+	p := &Path{
+		NextHop:          s.NextHop6,
+		Communities:      a.Communities,
+		LargeCommunities: a.LargeCommunities,
+		Bandwidth:        float32(a.Weight) * bandwidthPerWeight,
+	}
+	if a.Prefix.Addr().Is4() {
+		p.NextHop = s.NextHop4
+	}
+	prepends := a.Rank * prependsPerRank
+	if !s.Peer.IBGP() {
+		p.ASPath = slices.Repeat([]uint32{s.Peer.LocalASN}, 1+prepends)
+	} else {
+		// LOCAL_PREF ends at the rack's edge, and our own AS would look like a loop.
+		p.ASPath = slices.Repeat([]uint32{s.Peer.PrependASN}, prepends)
+		p.LocalPreference = a.LocalPreference - uint32(a.Rank)
+	}
+	if a.Rank == model.LeastPreferred {
+		p.LocalPreference = 0
+		p.Communities = append(slices.Clip(p.Communities), gracefulShutdown)
+	}
+	return p
+}

@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/model"
+)
+
+// VIP is one address of an advertisement, as it concerns this node.
+type VIP struct {
+	Address netip.Addr
+	*model.Advertisement
+	// Excluded says why this node must not serve it.
+	Excluded Why
+}
+
+// VIPs lists every address of every advertisement. No two that are not excluded
+// have the same address: the advertisement that comes first in advs has it.
+func VIPs(advs []model.Advertisement, node Node, host Host, sessions []Session) []VIP {
+	taken := map[netip.Addr]string{}
+	for _, l := range host.Links {
+		for _, p := range l.Addrs {
+			// Other VIP managers add single addresses, and may do so beside us during a move.
+			if !p.IsSingleIP() {
+				taken[p.Addr()] = "this node's own address on " + l.Name
+			}
+		}
+		for _, gw := range l.Gateways {
+			taken[gw] = "this node's gateway"
+		}
+	}
+	for _, s := range sessions {
+		taken[s.Remote] = "the address of BGPPeer " + s.Peer.Name
+		taken[s.Local] = cmp.Or(taken[s.Local], "this node's own address")
+	}
+
+	var vips []VIP
+	for i := range advs {
+		adv := &advs[i]
+		for _, addr := range adv.Addresses {
+			v := VIP{Address: addr, Advertisement: adv}
+			if !adv.Nodes.Matches(node.Labels) {
+				v.Excluded = Because(v1alpha1.ReasonNotSelected, "the node's labels do not match the nodeSelector %q", adv.Nodes)
+			} else if by, ok := taken[addr]; ok {
+				v.Excluded = Because(v1alpha1.ReasonAddressConflict, "%v is %s", addr, by)
+			} else {
+				taken[addr] = "announced by VIPAdvertisement " + adv.Name
+			}
+			vips = append(vips, v)
+		}
+	}
+	return vips
+}
+
+// BootstrapAdvertisement is the name of the one advertisement that a bootstrap machine serves.
+const BootstrapAdvertisement = "api"
+
+// ForBootstrap reduces advs to the API VIP, on any node and at the best rank.
+func ForBootstrap(advs []model.Advertisement) []model.Advertisement {
+	i := slices.IndexFunc(advs, func(a model.Advertisement) bool { return a.Name == BootstrapAdvertisement })
+	if i < 0 {
+		return nil
+	}
+	api := advs[i]
+	api.Nodes, api.Standby, api.PreferredNodes = everything, 0, nil
+	return []model.Advertisement{api}
+}
