@@ -46,6 +46,8 @@ lint: ## Run golangci-lint and go vet
 generate: ## Write the deep-copy code and the CRDs
 	hack/tools.sh gen
 	$(TOOLS)/gen/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
+	mkdir -p config/baremetal
+	mv config/crd/bases/anyvip.dev_hostsets.yaml config/crd/bases/anyvip.dev_osimages.yaml config/baremetal/
 
 check-generated: ## Fail if generated files or go.mod are out of date
 	@before=$$(find api config -type f | sort | xargs sha256sum); \

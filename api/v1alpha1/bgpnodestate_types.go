@@ -24,6 +24,9 @@ type NodeStatus struct {
 	Node string `json:"node"`
 	// Version is the agent's version.
 	Version string `json:"version"`
+	// MACs are the hardware addresses of the node's physical links.
+	// +optional
+	MACs []string `json:"macs,omitempty"`
 	// Sessions has an entry for each neighbour of each BGPPeer that applies here.
 	// +optional
 	Sessions []SessionStatus `json:"sessions,omitempty"`

@@ -14,6 +14,7 @@ const (
 	ReasonBackendError       Reason = "BackendError"
 	ReasonCheckUnauthorized  Reason = "CheckUnauthorized"
 	ReasonCheckTLSError      Reason = "CheckTLSError"
+	ReasonWrongBackend       Reason = "WrongBackend"
 	ReasonCredentialsMissing Reason = "CredentialsMissing"
 	ReasonTargetNotLocal     Reason = "TargetNotLocal"
 )

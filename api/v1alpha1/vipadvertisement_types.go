@@ -131,6 +131,7 @@ type HealthCheck struct {
 // +kubebuilder:validation:XValidation:rule=`has(self.clientCert) == has(self.clientKey)`,message=`clientCert and clientKey go together`
 // +kubebuilder:validation:XValidation:rule=`has(self.ca) || !has(self.clientCert) && !has(self.token)`,message=`credentials are sent only to a server that ca verifies`,fieldPath=".ca"
 // +kubebuilder:validation:XValidation:rule=`!has(self.ca) || self.url.startsWith("https://")`,message=`needs an https URL`,fieldPath=".ca"
+// +kubebuilder:validation:XValidation:rule=`!has(self.serverName) || self.serverName == "" || self.url.startsWith("https://")`,message=`needs an https URL`,fieldPath=`.serverName`
 type HTTPCheck struct {
 	// URL is http or https, to localhost or one of the node's own addresses.
 	// +kubebuilder:validation:MaxLength=512
@@ -138,6 +139,12 @@ type HTTPCheck struct {
 	// +kubebuilder:validation:XValidation:rule=`!isURL(self) || [url(self).getPort()].all(p, p == "" || int(p) >= 1 && int(p) <= 65535)`,message=`the port must be from 1 to 65535`
 	// +kubebuilder:validation:XValidation:rule=`self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "") == "localhost" || isIP(self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "")) && [ip(self.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", ""))].all(a, a.isLoopback() || a.isGlobalUnicast())`,message=`the host must be localhost or one of the node's own addresses`
 	URL string `json:"url"`
+	// ServerName must be a name in the https server's certificate, even with no
+	// ca. It tells the intended backend from another that uses the same port.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$`
+	// +optional
+	ServerName string `json:"serverName,omitempty"`
 	// CA verifies an https server. Without it, a loopback server is not
 	// verified, and any other is verified against the system's roots.
 	// +optional

@@ -20,7 +20,7 @@ func New() *cobra.Command {
 		Use:   "render",
 		Short: "Turn an anyvip config into files for an installer, a host or a switch",
 	}
-	root.AddCommand(render, newValidate(), newVersion())
+	root.AddCommand(render, newStatus(), newValidate(), newVersion())
 	addInstallCommands(root, render)
 	addFabricCommands(root, render)
 	addClusterCommands(root)

@@ -10,6 +10,8 @@ import (
 	"net"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/vip"
 )
 
 func (p *prober) dialTLS(ctx context.Context, _, addr string) (net.Conn, error) {
@@ -25,6 +27,10 @@ func (p *prober) dialTLS(ctx context.Context, _, addr string) (net.Conn, error) 
 		return nil, unready(v1alpha1.ReasonCredentialsMissing, "%v", err)
 	}
 	config.ServerName, _, _ = net.SplitHostPort(addr)
+	if name := p.check.ServerName; name != "" {
+		config.ServerName = name
+		config.VerifyConnection = func(s tls.ConnectionState) error { return s.PeerCertificates[0].VerifyHostname(name) }
+	}
 	raw := conn.(watchedConn)
 	client := tls.Client(raw.Conn, config)
 	// Watch above TLS, since a clean close ends there and never shows below.
@@ -36,6 +42,9 @@ func (p *prober) dialTLS(ctx context.Context, _, addr string) (net.Conn, error) 
 	var invalid x509.CertificateInvalidError
 	var record tls.RecordHeaderError
 	switch {
+	case p.check.ServerName != "" && errors.As(err, new(x509.HostnameError)):
+		// As good as no backend: such a node must not even be a last resort.
+		return nil, &failure{Result{vip.Refused, plan.Because(v1alpha1.ReasonWrongBackend, "the server's certificate is not for %s", p.check.ServerName)}}
 	case errors.As(err, &invalid) && invalid.Reason == x509.Expired: // its text holds the time
 		return nil, unready(v1alpha1.ReasonCheckTLSError, "the server's certificate has expired or is not yet valid")
 	case errors.As(err, &verify), errors.As(err, &record):

@@ -37,8 +37,12 @@ func Read() (plan.Host, error) {
 				Up:       a.RawFlags&unix.IFF_UP != 0 && a.RawFlags&unix.IFF_LOWER_UP != 0,
 				Loopback: a.RawFlags&unix.IFF_LOOPBACK != 0,
 			})
+			if mac := cmp.Or(a.PermHWAddr.String(), a.HardwareAddr.String()); link.Type() == "device" && mac != "" {
+				host.MACs = append(host.MACs, mac)
+			}
 		}
 	}
+	slices.Sort(host.MACs)
 	byIndex := map[int]*plan.Link{}
 	for i := range host.Links {
 		byIndex[host.Links[i].Index] = &host.Links[i]

@@ -38,72 +38,83 @@ func (v *VIPs) Held() ([]netip.Addr, error) {
 	return slices.Collect(maps.Keys(have)), err
 }
 
-// Set makes want the VIPs on the host, whatever is there now. It returns the
-// errors by address; others are in place.
-func (v *VIPs) Set(want []netip.Addr, host plan.Host) map[netip.Addr]error {
-	failed := map[netip.Addr]error{}
-	if err := v.set(want, host, failed); err != nil {
-		failed[netip.Addr{}] = err
-		for _, a := range want {
-			failed[a] = err
-		}
-	}
-	return failed
+// Outcome is what Set did.
+type Outcome struct {
+	// Added were missing, and are now in place.
+	Added []netip.Addr
+	// Missing are wanted but not in place, and why.
+	Missing map[netip.Addr]error
+	// Err is any other failure.
+	Err error
 }
 
-func (v *VIPs) set(want []netip.Addr, host plan.Host, failed map[netip.Addr]error) error {
-	link, err := findLink()
-	if link == nil && err == nil && len(want) > 0 {
-		link, err = createLink()
+// Set makes want the VIPs on the host, whatever is there now.
+func (v *VIPs) Set(want []netip.Addr, host plan.Host) Outcome {
+	out := Outcome{Missing: map[netip.Addr]error{}}
+	link, err := readyLink(len(want) > 0)
+	if link != nil {
+		err = v.set(link, want, host, &out)
 	}
-	if link == nil {
-		return err
-	}
-	if link.Attrs().RawFlags&unix.IFF_UP == 0 {
-		if err := netlink.LinkSetUp(link); err != nil {
-			return fmt.Errorf("bring %s up: %w", LinkName, err)
+	if err != nil {
+		out.Err = err
+		for _, a := range want {
+			out.Missing[a] = err
 		}
 	}
+	return out
+}
+
+// readyLink returns the link, brought up, or nil.
+func readyLink(create bool) (netlink.Link, error) {
+	link, err := findLink()
+	if link == nil && err == nil && create {
+		link, err = createLink()
+	}
+	if link != nil && link.Attrs().RawFlags&unix.IFF_UP == 0 {
+		if err := netlink.LinkSetUp(link); err != nil {
+			return nil, fmt.Errorf("bring %s up: %w", LinkName, err)
+		}
+	}
+	return link, err
+}
+
+func (v *VIPs) set(link netlink.Link, want []netip.Addr, host plan.Host, out *Outcome) error {
 	have, err := addresses(link)
 	if err != nil {
 		return err
 	}
 	if slices.ContainsFunc(want, netip.Addr.Is4) {
-		if err := v.arp.guard(link, host); err != nil {
-			return err
-		}
+		out.Err = v.arp.guard(link, host)
 	}
-
-	moved, wanted := map[netip.Addr]bool{}, map[netip.Addr]bool{}
+	wanted, moved := map[netip.Addr]bool{}, map[netip.Addr]bool{}
+	var add []netip.Addr
 	for _, a := range want {
 		wanted[a] = true
+		if got, ok := have[a]; !ok || !sound(got) {
+			add, moved[a] = append(add, a), !ok
+		}
 	}
 	for a, got := range have {
-		if !wanted[a] || !sound(got) {
-			if err := netlink.AddrDel(link, &got); err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
-				failed[a] = fmt.Errorf("remove %v from %s: %w", a, LinkName, err)
-			}
-			delete(have, a)
-			moved[a] = !wanted[a]
+		if wanted[a] && sound(got) {
+			continue
+		}
+		moved[a] = !wanted[a]
+		if err := netlink.AddrDel(link, &got); err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
+			out.Err = fmt.Errorf("remove %v from %s: %w", a, LinkName, err)
 		}
 	}
-	// The source routes go before the sockets, so that a client's retry leaves the host.
-	routeErr := setSourceRoutes(link, want, host.Primary(true))
-	for a := range wanted {
-		if _, ok := have[a]; !ok {
-			moved[a] = true
-		}
-	}
+	// Listed before any address is added, so that no new connection is among them.
 	stranded := clientsOf(moved)
-	for a := range wanted {
-		if _, ok := have[a]; !ok {
-			if err := netlink.AddrReplace(link, vipAddress(a)); err != nil {
-				failed[a] = fmt.Errorf("add %v to %s: %w", a, LinkName, err)
-			}
+	for _, a := range add {
+		if err := netlink.AddrReplace(link, vipAddress(a)); err != nil {
+			out.Missing[a] = fmt.Errorf("add %v to %s: %w", a, LinkName, err)
+		} else {
+			out.Added = append(out.Added, a)
 		}
 	}
+	out.Err = errors.Join(out.Err, setSourceRoutes(link, want, host.Primary(true)))
 	abort(stranded)
-	return routeErr
+	return nil
 }
 
 // Clear removes the link, and undoes the settings that went with it.

@@ -19,6 +19,8 @@ type Check struct {
 	URL  string     // empty for a TCP check
 	Host netip.Addr // invalid for localhost
 	Port uint16
+	// ServerName, if set, must be in the server's certificate.
+	ServerName string
 
 	CA, ClientCert, ClientKey, Token Credential
 
@@ -89,6 +91,12 @@ func (p *parser) httpCheck(path *field.Path, h *v1alpha1.HTTPCheck, c *Check) {
 	}
 	if h.CA == nil && (h.ClientCert != nil || h.Token != nil) {
 		p.required(path.Child("ca"), "credentials are sent only to a server that ca verifies")
+	}
+	if c.ServerName = h.ServerName; h.ServerName != "" {
+		p.name(path.Child("serverName"), h.ServerName)
+		if !strings.HasPrefix(h.URL, "https://") {
+			p.forbidden(path.Child("serverName"), "needs an https URL")
+		}
 	}
 	if h.CA != nil && !strings.HasPrefix(h.URL, "https://") {
 		p.forbidden(path.Child("ca"), "needs an https URL")

@@ -6,6 +6,7 @@ package model
 import (
 	"bytes"
 	"fmt"
+	"maps"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 )
@@ -50,4 +51,12 @@ func (c Config) SecretRefs() []v1alpha1.SecretKeyRef {
 		}
 	}
 	return refs
+}
+
+// Set gives one key a value, without changing a map that s may share with a copy.
+func (s Secrets) Set(ref v1alpha1.SecretKeyRef, value []byte) {
+	data := map[string][]byte{}
+	maps.Copy(data, s[ref.Name])
+	data[ref.Key] = value
+	s[ref.Name] = data
 }

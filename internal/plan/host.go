@@ -23,6 +23,8 @@ type Node struct {
 // Host is a node's network, less the link that holds the VIPs.
 type Host struct {
 	Links []Link
+	// MACs are those of the physical links, sorted.
+	MACs []string
 }
 
 // Link is one network interface.
@@ -128,4 +130,12 @@ func (h Host) Subnets() string {
 // SharesSubnet reports whether other IPv4 hosts may be on the link. A pod's link has no such address.
 func (l Link) SharesSubnet() bool {
 	return !l.Loopback && (l.Reach > ReachOwnSubnet || l.find(func(p netip.Prefix) bool { return p.Addr().Is4() && !p.IsSingleIP() }).IsValid())
+}
+
+// Link returns the link with an index.
+func (h Host) Link(index int) (Link, bool) {
+	if i := slices.IndexFunc(h.Links, func(l Link) bool { return l.Index == index }); i >= 0 {
+		return h.Links[i], true
+	}
+	return Link{}, false
 }

@@ -224,7 +224,7 @@ func (m *Machine) enter(now time.Time, state v1alpha1.VIPState) {
 func (m *Machine) withdraw(now time.Time, in Input) {
 	m.enter(now, v1alpha1.VIPWithdrawn)
 	m.settle = settleSick
-	if in.Leave && in.Health == Passing {
+	if in.Leave && in.Health <= Pending {
 		m.settle = settleHealthy
 	}
 }

@@ -54,6 +54,12 @@ spec:
             description: NodeStatus is what an agent reports, to the API and on its
               control socket.
             properties:
+              macs:
+                description: MACs are the hardware addresses of the node's physical
+                  links.
+                items:
+                  type: string
+                type: array
               node:
                 description: Node is the node's name.
                 type: string

@@ -232,6 +232,13 @@ spec:
                           x-kubernetes-validations:
                           - message: set exactly one of file and secretRef
                             rule: (self.?file.orValue("") != "") != has(self.secretRef)
+                        serverName:
+                          description: |-
+                            ServerName must be a name in the https server's certificate, even with no
+                            ca. It tells the intended backend from another that uses the same port.
+                          maxLength: 253
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                          type: string
                         token:
                           description: Token is sent as a bearer token. It needs ca.
                           properties:
@@ -296,6 +303,9 @@ spec:
                       - fieldPath: .ca
                         message: needs an https URL
                         rule: '!has(self.ca) || self.url.startsWith("https://")'
+                      - fieldPath: .serverName
+                        message: needs an https URL
+                        rule: '!has(self.serverName) || self.serverName == "" || self.url.startsWith("https://")'
                     interval:
                       description: Interval between probes, from 20ms to 1m. The default
                         is 250ms.

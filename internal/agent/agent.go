@@ -1,0 +1,70 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync/atomic"
+
+	"anyvip.dev/anyvip/internal/kube"
+	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/statedir"
+	"anyvip.dev/anyvip/internal/version"
+)
+
+// agent is the process. For part of its life, perhaps several, it is the node's
+// speaker and runs an engine.
+type agent struct {
+	Options
+	node   plan.Node
+	dir    *statedir.Dir
+	files  *fileSource
+	api    *kube.Client // nil without one
+	wake   chan struct{}
+	engine atomic.Pointer[engine]
+
+	stopping context.Context // ends at the first signal
+	hurrying context.Context // and at the second
+}
+
+// Run is the agent's life. The first signal on stop ends it in good order; a second skips the drain.
+func Run(o Options, stop <-chan os.Signal) error {
+	node, err := o.node()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	a := &agent{Options: o, node: node, wake: make(chan struct{}, 1)}
+	if a.files, err = watchFiles(ctx, o, a.poke); err != nil {
+		return err
+	}
+	if a.dir, err = statedir.Open(o.StateDir); err != nil {
+		return err
+	}
+	if o.usesAPI() {
+		a.api = kube.Start(ctx, o.API, a.poke)
+	}
+	if err := a.serveProbes(ctx); err != nil {
+		return err
+	}
+	var first, second context.CancelFunc
+	a.stopping, first = context.WithCancel(ctx)
+	a.hurrying, second = context.WithCancel(ctx)
+	go func() {
+		<-stop
+		first()
+		<-stop
+		second()
+	}()
+	slog.Info("started", "version", version.Version, "node", node.Name, "api", a.api != nil)
+	return a.live()
+}
+
+// poke makes the engine look at everything again.
+func (a *agent) poke() {
+	select {
+	case a.wake <- struct{}{}:
+	default:
+	}
+}

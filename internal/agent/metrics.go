@@ -1,0 +1,84 @@
+package agent
+
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+var (
+	buildDesc   = desc("anyvip_build_info", "The agent's version.", "version")
+	vipDesc     = desc("anyvip_vip_state", "1 for the state that a VIP is in on this node.", "advertisement", "address", "state", "reason")
+	checkDesc   = desc("anyvip_check_passing", "Whether a health check passes.", "advertisement", "target")
+	sessionDesc = desc("anyvip_session_up", "Whether a BGP session is established.", "peer", "address", "interface", "reason")
+	bfdDesc     = desc("anyvip_bfd_up", "Whether BFD is up, for sessions that have it on.", "peer", "address", "interface")
+	problemDesc = desc("anyvip_problem", "1 for each fault of the node or of an object.", "reason", "kind", "name")
+)
+
+func desc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+// metrics shows the status to Prometheus, beside counts of how it changed.
+type metrics struct {
+	registry     *prometheus.Registry
+	status       func() *v1alpha1.NodeStatus
+	transitions  *prometheus.CounterVec
+	sessionDrops *prometheus.CounterVec
+	repairs      prometheus.Counter
+}
+
+func newMetrics(status func() *v1alpha1.NodeStatus) *metrics {
+	m := &metrics{
+		registry: prometheus.NewRegistry(),
+		status:   status,
+		transitions: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "anyvip_vip_transitions_total", Help: "How often an advertisement's addresses entered a state.",
+		}, []string{"advertisement", "state"}),
+		sessionDrops: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "anyvip_session_drops_total", Help: "How often an established session ended.",
+		}, []string{"peer"}),
+		repairs: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "anyvip_address_repairs_total", Help: "How often a VIP was put back after something else removed it.",
+		}),
+	}
+	m.registry.MustRegister(m, m.transitions, m.sessionDrops, m.repairs,
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
+	return m
+}
+
+func (m *metrics) Describe(chan<- *prometheus.Desc) {}
+
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	status := m.status()
+	if status == nil {
+		return
+	}
+	// Addresses share checks, and a repeated series would fail the whole scrape.
+	seen := map[string]bool{}
+	gauge := func(d *prometheus.Desc, on bool, labels ...string) {
+		if key := d.String() + strings.Join(labels, "\x00"); !seen[key] {
+			seen[key] = true
+			out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, map[bool]float64{true: 1}[on], labels...)
+		}
+	}
+	gauge(buildDesc, true, status.Version)
+	for _, v := range status.VIPs {
+		gauge(vipDesc, true, v.Advertisement, v.Address, string(v.State), string(v.Reason))
+		for _, c := range v.Checks {
+			gauge(checkDesc, c.Passing, v.Advertisement, c.Target)
+		}
+	}
+	for _, s := range status.Sessions {
+		gauge(sessionDesc, s.State == v1alpha1.SessionEstablished, s.Peer, s.Address, s.Interface, string(s.Reason))
+		if s.BFD != v1alpha1.BFDOff {
+			gauge(bfdDesc, s.BFD == v1alpha1.BFDUp, s.Peer, s.Address, s.Interface)
+		}
+	}
+	for _, p := range status.Problems {
+		gauge(problemDesc, true, string(p.Reason), p.Kind, p.Name)
+	}
+}

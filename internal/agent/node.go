@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/plan"
+)
+
+const (
+	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+	// metal3Drain announces a power-off, which a new boot has put behind it.
+	metal3Drain = v1alpha1.DrainAnnotationPrefix + "metal3"
+)
+
+// nodeState is what matters of the Node.
+type nodeState struct {
+	Labels map[string]string `json:"labels"`
+	Drains []drain           `json:"drains,omitempty"`
+}
+
+type drain struct {
+	Why string `json:"why"`
+	// Boot, if set, is the only boot in which the drain holds. Only the API can
+	// lift a drain, and after a power cut the API may be waiting for this node.
+	Boot string `json:"boot,omitempty"`
+}
+
+var bootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // if unknown, drains outlast a reboot
+	return strings.TrimSpace(string(id))
+})
+
+// observeNode takes a missing Node for deleted only if it was known before: on day 0 there is none yet.
+func observeNode(node *corev1.Node, last *nodeState) *nodeState {
+	if node == nil && last == nil {
+		return nil
+	} else if node == nil {
+		return &nodeState{last.Labels, []drain{{"the Node was deleted", bootID()}}}
+	}
+	n := &nodeState{Labels: node.Labels}
+	for _, key := range slices.Sorted(maps.Keys(node.Annotations)) {
+		if owner, ok := strings.CutPrefix(key, v1alpha1.DrainAnnotationPrefix); ok {
+			d := drain{Why: strings.TrimSuffix("drained by "+owner+": "+node.Annotations[key], ": ")}
+			if key == metal3Drain {
+				d.Boot = bootID()
+			}
+			n.Drains = append(n.Drains, d)
+		}
+	}
+	if node.DeletionTimestamp != nil {
+		n.Drains = append(n.Drains, drain{"the Node is being deleted", bootID()})
+	}
+	if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == autoscalerTaint }) {
+		n.Drains = append(n.Drains, drain{"the cluster autoscaler is removing the Node", bootID()})
+	}
+	return n
+}
+
+func (n *nodeState) drain() plan.Why {
+	for _, d := range n.Drains {
+		if d.Boot == "" || d.Boot == bootID() {
+			return plan.Because(v1alpha1.ReasonNodeDrained, "%.300s", d.Why)
+		}
+	}
+	return plan.Why{}
+}
+
+// lenient is a list that, read from a newer agent's file, keeps the items that it can decode.
+type lenient[T any] []T
+
+func (l *lenient[T]) UnmarshalJSON(data []byte) error {
+	var raw []json.RawMessage
+	err := json.Unmarshal(data, &raw)
+	for _, r := range raw {
+		var item T
+		if json.Unmarshal(r, &item) == nil {
+			*l = append(*l, item)
+		}
+	}
+	return err
+}

@@ -1,0 +1,152 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/bgp"
+	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/version"
+	"anyvip.dev/anyvip/internal/vip"
+)
+
+// publish makes the status that the control socket, the API, the log and the metrics all show.
+func (e *engine) publish(now time.Time) *v1alpha1.NodeStatus {
+	status := &v1alpha1.NodeStatus{Node: e.node.Name, Version: version.Version, MACs: e.host.MACs, Problems: e.problems()}
+	sessions := make([]bgp.Status, len(e.sessions))
+	for i, s := range e.sessions {
+		sessions[i] = e.sessionStatus(s)
+	}
+
+	listed := map[netip.Addr]bool{}
+	for _, v := range e.planned {
+		if t := e.vips[v.Address]; t != nil && t.adv != nil && t.adv.Name == v.Name {
+			listed[v.Address] = true
+			status.VIPs = append(status.VIPs, e.vipStatus(v.Address, v.Advertisement, t, sessions))
+		} else {
+			status.VIPs = append(status.VIPs, withdrawn(v.Address, v.Advertisement, v.Excluded))
+		}
+	}
+	for _, addr := range slices.SortedFunc(maps.Keys(e.vips), netip.Addr.Compare) {
+		if t := e.vips[addr]; t.adv != nil && !listed[addr] {
+			status.VIPs = append(status.VIPs, e.vipStatus(addr, t.adv, t, sessions))
+		}
+	}
+	for i, s := range e.sessions {
+		status.Sessions = append(status.Sessions, sessionStatus(s, sessions[i]))
+	}
+
+	if e.record(e.status.Load(), status, metav1.NewTime(now)) {
+		e.status.Store(status)
+		if e.reporter != nil {
+			e.reporter.Report(status)
+		}
+	}
+	return status
+}
+
+func (e *engine) problems() []v1alpha1.Problem {
+	problems := append(e.sources.standing(), e.rollback.problems()...)
+	if err := errors.Join(e.stateErr, e.saver.Err()); err != nil {
+		problems = append(problems, v1alpha1.Problem{Reason: v1alpha1.ReasonStateError, Message: err.Error()})
+	}
+	if err := errors.Join(e.onHost.Err, e.defaults[0].err, e.defaults[1].err); err != nil {
+		problems = append(problems, v1alpha1.Problem{Reason: v1alpha1.ReasonHostNetworkError, Message: err.Error()})
+	}
+	return problems
+}
+
+func sessionStatus(s plan.Session, st bgp.Status) v1alpha1.SessionStatus {
+	text := func(a netip.Addr) string {
+		b, _ := a.MarshalText() // empty if invalid
+		return string(b)
+	}
+	out := v1alpha1.SessionStatus{
+		Peer: s.Peer.Name, Generation: s.Peer.Generation,
+		Address: text(s.Remote), Interface: s.Link.Name, LocalAddress: text(cmp.Or(st.Local, s.Local)),
+		LocalASN: int64(s.Peer.LocalASN), PeerASN: int64(cmp.Or(st.ASN, s.Peer.PeerASN)),
+		State: v1alpha1.SessionDown, BFD: st.BFD, GracefulRestart: st.GracefulRestart,
+		Reason: st.Why.Reason, Message: st.Why.Message, Since: metav1.NewTime(st.Since),
+	}
+	if st.Established {
+		out.State = v1alpha1.SessionEstablished
+	}
+	if !s.Peer.BFD.Enabled() {
+		out.BFD = v1alpha1.BFDOff
+	}
+	return out
+}
+
+func withdrawn(addr netip.Addr, adv *model.Advertisement, why plan.Why) v1alpha1.VIPStatus {
+	return v1alpha1.VIPStatus{
+		Advertisement: adv.Name, Generation: adv.Generation, Address: addr.String(),
+		State: v1alpha1.VIPWithdrawn, Reason: why.Reason, Message: why.Message,
+	}
+}
+
+// vipStatus tells what the switches have, not what the machine wishes.
+func (e *engine) vipStatus(addr netip.Addr, adv *model.Advertisement, t *tracked, sessions []bgp.Status) v1alpha1.VIPStatus {
+	why, state := t.why, t.State
+	var peers []string
+	if err := e.onHost.Missing[addr]; err != nil {
+		why, state = plan.Because(v1alpha1.ReasonHostNetworkError, "%v", err), v1alpha1.VIPWithdrawn
+	} else if state != v1alpha1.VIPWithdrawn {
+		var none plan.Why
+		if peers, none = e.carriers(addr, t.adv, sessions); peers == nil {
+			why, state = none, v1alpha1.VIPWithdrawn
+		}
+	}
+	out := withdrawn(addr, adv, why)
+	out.State, out.Peers = state, peers
+	switch state {
+	case v1alpha1.VIPAnnounced:
+		out.Reason, out.Message, out.Rank = "", "", int32(t.adv.Rank(e.node.Name))
+	case v1alpha1.VIPLastResort:
+		out.Message += "; announced as a last resort, since no ready server answers on the VIP"
+	}
+	for _, check := range t.adv.Checks {
+		r := e.monitor.Result(check)
+		out.Checks = append(out.Checks, v1alpha1.CheckStatus{Target: check.Target(), Passing: r.Health == vip.Passing, Reason: r.Reason, Message: r.Message})
+	}
+	return out
+}
+
+// carriers names the peers that have addr's route, or says why none has. An
+// established session that cannot carry it gets the reason too.
+func (e *engine) carriers(addr netip.Addr, adv *model.Advertisement, sessions []bgp.Status) (peers []string, none plan.Why) {
+	prefix := netip.PrefixFrom(addr, addr.BitLen())
+	var down plan.Why
+	for i, s := range e.sessions {
+		if !s.Selected(adv) {
+			continue
+		}
+		st := &sessions[i]
+		if !st.Established {
+			down = cmp.Or(down, plan.Because(v1alpha1.ReasonNoSession, "the session with BGPPeer %s is down: %s", s.Peer.Name, st.Why.Message))
+			continue
+		}
+		why := s.Withholds(adv, addr.Is4(), e.sessions)
+		if path := e.tables[i][prefix]; path != nil {
+			why = st.Cannot(prefix, path)
+		}
+		if why.OK() {
+			peers = append(peers, s.Peer.Name)
+		}
+		none, st.Why = cmp.Or(none, why), cmp.Or(st.Why, why)
+	}
+	if peers != nil {
+		return slices.Compact(peers), plan.Why{}
+	}
+	if len(e.sessions) > 0 {
+		return nil, cmp.Or(none, down, plan.Because(v1alpha1.ReasonNoPeer, "the peerSelector %q matches none of this node's peers", adv.Peers))
+	}
+	return nil, plan.Because(v1alpha1.ReasonNoPeer, "none of the %d BGPPeers both selects this node and is on one of its links (%s)", len(e.config.Peers), e.host.Subnets())
+}

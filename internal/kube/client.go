@@ -1,0 +1,165 @@
+// Package kube is the agent's side of the Kubernetes API: it follows the objects
+// that concern one node, and writes that node's BGPNodeState. Nothing here ever
+// blocks its caller.
+package kube
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/version"
+)
+
+// Options say how to reach the API, and for which node.
+type Options struct {
+	// Kubeconfig is empty in a pod with a service account. It need not exist yet.
+	Kubeconfig string
+	Namespace  string
+	Node       string
+}
+
+// Available reports whether there is any way to reach the API. A static pod has
+// the environment of a pod, but no token.
+func (o Options) Available() bool {
+	_, err := os.Stat("/var/run/secrets/kubernetes.io/serviceaccount/token")
+	return o.Kubeconfig != "" || err == nil && os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+}
+
+// Snapshot is what the API held at one time. It must not be changed.
+type Snapshot struct {
+	Peers          []*v1alpha1.BGPPeer
+	Advertisements []*v1alpha1.VIPAdvertisement
+	Secrets        []*corev1.Secret
+	// Node is nil if the API has none.
+	Node *corev1.Node
+}
+
+// Client follows the API.
+type Client struct {
+	Options
+	changed func()
+	dialer  dialer
+
+	ours, core *rest.RESTClient
+
+	peers, advertisements, secrets, nodes *follower
+	snapshot                              atomic.Pointer[Snapshot]
+
+	mu     sync.Mutex
+	errors map[string]error // by what failed
+}
+
+// Start follows the API until ctx ends. It calls changed, from any goroutine,
+// when Snapshot or Err may have changed.
+func Start(ctx context.Context, o Options, changed func()) *Client {
+	c := &Client{Options: o, changed: changed, errors: map[string]error{}}
+	c.peers = c.newFollower("bgppeers", &v1alpha1.BGPPeer{}, &v1alpha1.BGPPeerList{})
+	c.advertisements = c.newFollower("vipadvertisements", &v1alpha1.VIPAdvertisement{}, &v1alpha1.VIPAdvertisementList{})
+	c.secrets = c.newFollower("secrets", &corev1.Secret{}, &corev1.SecretList{})
+	c.nodes = c.newFollower("nodes", &corev1.Node{}, &corev1.NodeList{})
+	go func() {
+		for c.note("connect", c.connect()) != nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(time.Second):
+			}
+		}
+		go c.peers.run(ctx, c.ours, "", "")
+		go c.advertisements.run(ctx, c.ours, "", "")
+		go c.secrets.run(ctx, c.core, o.Namespace, "")
+		go c.nodes.run(ctx, c.core, "", "metadata.name="+o.Node)
+	}()
+	return c
+}
+
+func (c *Client) connect() error {
+	config, err := rest.InClusterConfig()
+	if c.Kubeconfig != "" {
+		config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
+	}
+	if err != nil {
+		return err
+	}
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Secret{}, &corev1.SecretList{}, &corev1.Node{}, &corev1.NodeList{})
+	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
+	if err := v1alpha1.AddToScheme(scheme); err != nil {
+		return err
+	}
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent = "anyvip-agent/" + version.Version
+	config.QPS, config.Burst = 20, 40
+	c.dialer.install(config)
+	http, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return err
+	}
+	client := func(path string, gv schema.GroupVersion) (*rest.RESTClient, error) {
+		config.APIPath, config.GroupVersion = path, &gv
+		return rest.RESTClientForConfigAndClient(config, http)
+	}
+	var oursErr, coreErr error
+	c.ours, oursErr = client("/apis", v1alpha1.GroupVersion)
+	c.core, coreErr = client("/api", corev1.SchemeGroupVersion)
+	return errors.Join(oursErr, coreErr)
+}
+
+// Snapshot returns nil until each kind has been listed, and then a new pointer after each change.
+func (c *Client) Snapshot() *Snapshot { return c.snapshot.Load() }
+
+func (c *Client) publish() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.peers.synced.Load() || !c.advertisements.synced.Load() || !c.secrets.synced.Load() || !c.nodes.synced.Load() {
+		return
+	}
+	s := &Snapshot{
+		Peers:          items[*v1alpha1.BGPPeer](c.peers),
+		Advertisements: items[*v1alpha1.VIPAdvertisement](c.advertisements),
+		Secrets:        items[*corev1.Secret](c.secrets),
+	}
+	for _, node := range items[*corev1.Node](c.nodes) {
+		s.Node = node
+	}
+	c.snapshot.Store(s)
+	c.changed()
+}
+
+// Err says why the snapshot may be stale, or the BGPNodeState unwritten.
+func (c *Client) Err() (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	first := ""
+	for what, e := range c.errors {
+		if e != nil && (err == nil || what < first) {
+			first, err = what, e
+		}
+	}
+	return err
+}
+
+// note records the outcome of a request, and returns err.
+func (c *Client) note(what string, err error) error {
+	c.dialer.note(err)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil || c.errors[what] != nil {
+		c.errors[what] = brief(err)
+		c.changed()
+	}
+	return err
+}

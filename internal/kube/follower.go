@@ -1,0 +1,80 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// follower mirrors one kind of object.
+type follower struct {
+	cache.Store
+	client    *Client
+	resource  string
+	example   runtime.Object
+	emptyList runtime.Object
+	synced    atomic.Bool
+}
+
+func (c *Client) newFollower(resource string, example, emptyList runtime.Object) *follower {
+	return &follower{Store: cache.NewStore(cache.MetaNamespaceKeyFunc), client: c, resource: resource, example: example, emptyList: emptyList}
+}
+
+// retry is brisker than client-go's default of up to a minute: a fix may be waiting.
+var retry = wait.Backoff{Duration: 200 * time.Millisecond, Cap: 3 * time.Second, Factor: 2, Jitter: 1, Steps: math.MaxInt32}
+
+func (f *follower) run(ctx context.Context, api *rest.RESTClient, namespace, fields string) {
+	source := cache.NewFilteredListWatchFromClient(api, f.resource, namespace, func(o *metav1.ListOptions) { o.FieldSelector = fields })
+	backoff := retry
+	cache.NewReflectorWithOptions(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			list, err := source.ListWithContext(ctx, o)
+			if apierrors.IsNotFound(err) {
+				return f.emptyList.DeepCopyObject(), nil // with the CRD gone, so are its objects
+			}
+			return list, f.client.note(f.resource, err)
+		},
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			w, err := source.WatchWithContext(ctx, o)
+			return w, f.client.note(f.resource, err)
+		},
+	}, f.example, f, cache.ReflectorOptions{Name: f.resource, Backoff: &backoff}).RunWithContext(ctx)
+}
+
+func (f *follower) Add(obj any) error    { return f.published(f.Store.Add(obj)) }
+func (f *follower) Update(obj any) error { return f.published(f.Store.Update(obj)) }
+func (f *follower) Delete(obj any) error { return f.published(f.Store.Delete(obj)) }
+
+func (f *follower) Replace(objs []any, version string) error {
+	err := f.Store.Replace(objs, version)
+	f.synced.Store(true)
+	return f.published(err)
+}
+
+func (f *follower) published(err error) error {
+	f.client.publish()
+	return err
+}
+
+func items[T metav1.Object](f *follower) []T {
+	var all []T
+	for _, obj := range f.List() {
+		all = append(all, obj.(T))
+	}
+	// Oldest first: where two objects want one thing, the newcomer loses.
+	slices.SortFunc(all, func(a, b T) int {
+		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return all
+}

@@ -1,0 +1,118 @@
+package kube
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+const (
+	nodeStates = "bgpnodestates"
+	// reportPause gathers a burst of changes into one write.
+	reportPause = 100 * time.Millisecond
+	// recheckInterval is how often to read the object, in case somebody deleted it.
+	recheckInterval = time.Minute
+)
+
+// Reporter keeps the node's BGPNodeState up to date, writing only on change.
+type Reporter struct {
+	client *Client
+	want   atomic.Pointer[v1alpha1.NodeStatus]
+	wake   chan struct{}
+	stop   context.CancelFunc
+	done   chan struct{}
+	have   *v1alpha1.BGPNodeState // nil if it must be read
+}
+
+// NewReporter starts a Reporter. Only the node's speaker may have one.
+func (c *Client) NewReporter() *Reporter {
+	ctx, stop := context.WithCancel(context.Background())
+	r := &Reporter{client: c, wake: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
+	go r.run(ctx)
+	return r
+}
+
+// Report sets what to write. The status must not be changed afterwards.
+func (r *Reporter) Report(status *v1alpha1.NodeStatus) {
+	r.want.Store(status)
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Close stops reporting, after one brief try at the last status if flush is set.
+func (r *Reporter) Close(flush bool) {
+	r.stop()
+	<-r.done
+	if flush {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = r.write(ctx) // the manager does not count a node whose agent is gone
+	}
+}
+
+func (r *Reporter) run(ctx context.Context) {
+	defer close(r.done)
+	next := time.NewTimer(recheckInterval)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-next.C:
+			r.have = nil
+			next.Reset(recheckInterval)
+		case <-r.wake:
+		}
+		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+		err := r.write(attempt)
+		cancel()
+		pause := reportPause
+		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+			next.Reset(0)
+		} else if ctx.Err() == nil && r.client.note(nodeStates, err) != nil {
+			pause = time.Second
+			next.Reset(0)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (r *Reporter) write(ctx context.Context) error {
+	snapshot, want := r.client.Snapshot(), r.want.Load()
+	if snapshot == nil || snapshot.Node == nil || want == nil {
+		return nil // without a Node to own it, the object would never be collected
+	}
+	api, name := r.client.ours, r.client.Node
+	state := r.have
+	if r.have = nil; state == nil {
+		state = &v1alpha1.BGPNodeState{}
+		if err := api.Get().Resource(nodeStates).Name(name).Do(ctx).Into(state); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	owners := []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: snapshot.Node.UID}}
+	if !equality.Semantic.DeepEqual(state.Status, *want) || !equality.Semantic.DeepEqual(state.OwnerReferences, owners) {
+		request := api.Put().Name(name)
+		if state.ResourceVersion == "" {
+			request = api.Post()
+		}
+		state.Name, state.OwnerReferences, state.Status, state.ManagedFields = name, owners, *want, nil
+		written := &v1alpha1.BGPNodeState{}
+		if err := request.Resource(nodeStates).Body(state).Do(ctx).Into(written); err != nil {
+			return err
+		}
+		state.ResourceVersion = written.ResourceVersion
+	}
+	r.have = state
+	return nil
+}
