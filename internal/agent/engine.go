@@ -22,6 +22,8 @@ const (
 	localFile = "local.json"
 	// startGrace bounds how long a predecessor's routes and addresses are kept on trust.
 	startGrace = 10 * time.Second
+	// settleWithin bounds the wait for a first status worth reporting.
+	settleWithin = time.Second
 	// hostRetry is the pause after the kernel refused a change.
 	hostRetry = time.Second
 )
@@ -41,6 +43,8 @@ type engine struct {
 	started  time.Time
 	requests chan func()
 	status   atomic.Pointer[v1alpha1.NodeStatus]
+	settled  atomic.Bool
+	recorded *v1alpha1.NodeStatus // the status last logged and reported
 	metrics  *metrics
 
 	sources  *sources
@@ -133,6 +137,9 @@ func (e *engine) run(mayHandOver bool) (handedOver bool, err error) {
 		return true, nil
 	}
 	e.speaker.Close()
+	for i := range e.sessions {
+		e.sessions[i].Held = whyStopping
+	}
 	e.publish(time.Now())
 	e.onHost.Set(nil, *e.network.Host())
 	return false, e.onHost.Clear()
@@ -187,6 +194,7 @@ func (e *engine) reconcile(now time.Time) {
 		e.followDefault(&e.defaults[i], now, starting, hostChanged)
 	}
 
+	e.settle(now, undecided)
 	status := e.publish(now)
 	changed, wake := e.rollback.observe(now, status.Sessions)
 	if e.wakeAt(wake); changed {

@@ -11,6 +11,12 @@ import (
 	"anyvip.dev/anyvip/api/v1alpha1"
 )
 
+// expected holds the reasons that need no warning.
+var expected = map[v1alpha1.Reason]bool{
+	"": true, v1alpha1.ReasonConnecting: true, v1alpha1.ReasonCheckPending: true, v1alpha1.ReasonNotSelected: true,
+	v1alpha1.ReasonShuttingDown: true, v1alpha1.ReasonRemoved: true, v1alpha1.ReasonBootstrapDone: true,
+}
+
 // record logs and counts how status differs from the last, and fills in its
 // times. It reports whether anything differs.
 func (e *engine) record(last, status *v1alpha1.NodeStatus, now metav1.Time) bool {
@@ -52,8 +58,7 @@ func (e *engine) recordSessions(last, sessions []v1alpha1.SessionStatus, now met
 			e.metrics.sessionDrops.WithLabelValues(s.Peer).Inc()
 		}
 		if old.State != s.State || old.Reason != s.Reason || old.BFD != s.BFD {
-			fine := s.Reason == "" || s.Reason == v1alpha1.ReasonConnecting
-			log(fine, "session", s.Reason, s.Message, "peer", s.Peer, "address", s.Address, "state", string(s.State), "bfd", string(s.BFD))
+			log(expected[s.Reason], "session", s.Reason, s.Message, "peer", s.Peer, "address", s.Address, "state", string(s.State), "bfd", string(s.BFD))
 		}
 	}
 }
@@ -72,8 +77,7 @@ func (e *engine) recordVIPs(last, vips []v1alpha1.VIPStatus, now metav1.Time) {
 			e.metrics.transitions.WithLabelValues(v.Advertisement, string(v.State)).Inc()
 		}
 		if old.State != v.State || old.Reason != v.Reason {
-			fine := v.Reason == "" || v.Reason == v1alpha1.ReasonNotSelected || v.Reason == v1alpha1.ReasonCheckPending
-			log(fine, "vip", v.Reason, v.Message, "advertisement", v.Advertisement, "address", v.Address, "state", string(v.State))
+			log(expected[v.Reason], "vip", v.Reason, v.Message, "advertisement", v.Advertisement, "address", v.Address, "state", string(v.State))
 		}
 	}
 }

@@ -65,8 +65,10 @@ func (a *agent) probeRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
 	handle(mux, control.LiveRoute, func(ctx context.Context, _ string) (any, error) { return nil, a.alive(ctx) })
 	handle(mux, control.ReadyRoute, func(context.Context, string) (any, error) {
-		if e := a.engine.Load(); e == nil || e.status.Load() == nil {
+		if e := a.engine.Load(); e == nil {
 			return nil, errors.New("another agent speaks for this node")
+		} else if !e.settled.Load() {
+			return nil, errors.New("starting")
 		}
 		return nil, nil
 	})

@@ -44,13 +44,27 @@ func (e *engine) publish(now time.Time) *v1alpha1.NodeStatus {
 		status.Sessions = append(status.Sessions, sessionStatus(s, sessions[i]))
 	}
 
-	if e.record(e.status.Load(), status, metav1.NewTime(now)) {
-		e.status.Store(status)
-		if e.reporter != nil {
+	if e.settled.Load() && e.record(e.recorded, status, metav1.NewTime(now)) {
+		if e.recorded = status; e.reporter != nil {
 			e.reporter.Report(status)
 		}
 	}
+	e.status.Store(status)
 	return status
+}
+
+// settle ends the first moments of a term. They stay out of the log and the API,
+// where each hand-over would otherwise look like an outage.
+func (e *engine) settle(now time.Time, undecided bool) {
+	if e.settled.Load() {
+		return
+	}
+	connecting := slices.ContainsFunc(e.sessions, func(s plan.Session) bool { return s.Held.OK() && !e.sessionStatus(s).Established })
+	if end := e.started.Add(settleWithin); now.Before(end) && (undecided || connecting) {
+		e.wakeAt(end)
+	} else {
+		e.settled.Store(true)
+	}
 }
 
 func (e *engine) problems() []v1alpha1.Problem {

@@ -129,11 +129,13 @@ func (e *engine) verdict(t *tracked) health.Result {
 	return worst
 }
 
+var whyStopping = plan.Because(v1alpha1.ReasonShuttingDown, "the agent is stopping")
+
 // leave says why the node is told not to serve an address.
 func (e *engine) leave(t *tracked) plan.Why {
 	switch {
 	case e.shuttingDown:
-		return plan.Because(v1alpha1.ReasonShuttingDown, "the agent is stopping")
+		return whyStopping
 	case !t.dropped.OK():
 		return t.dropped
 	case t.adv.Suspend:

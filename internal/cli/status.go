@@ -85,4 +85,9 @@ func because(reason v1alpha1.Reason, message string) string {
 	return string(reason) + ": " + message
 }
 
-func age(since metav1.Time) string { return duration.HumanDuration(time.Since(since.Time)) }
+func age(since metav1.Time) string {
+	if since.IsZero() {
+		return ""
+	}
+	return duration.HumanDuration(time.Since(since.Time))
+}
