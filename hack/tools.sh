@@ -111,7 +111,7 @@ want_demo() {
 
 want_lab() {
 	want_demo
-	debian gcc:gcc bird2:bird openbgpd:bgpctl ignition:ignition-validate systemd:systemd-analyze
+	debian gcc:gcc bird2:bird openbgpd:bgpctl ignition:ignition-validate systemd:systemd-analyze podman:podman
 	cloud_init
 }
 

@@ -116,6 +116,14 @@ func (b *Backend) Probes() int {
 	return b.probes
 }
 
+// WaitProbes waits for n more requests for /readyz. It gives an agent time to do what it must not,
+// by the agent's own clock.
+func (b *Backend) WaitProbes(n int) {
+	b.host.lab.t.Helper()
+	n += b.Probes()
+	b.host.lab.Until("the backend on "+b.host.Name+" is probed", func() bool { return b.Probes() >= n })
+}
+
 func (b *Backend) set(f fault) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

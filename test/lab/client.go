@@ -132,6 +132,14 @@ func (l *Load) Report() Report {
 	return slices.SortedFunc(slices.Values(l.requests), func(a, b Request) int { return a.Start.Compare(b.Start) })
 }
 
+// Finish lets ten more requests end, and stops.
+func (l *Load) Finish() Report {
+	for enough := len(l.Report()) + 10; len(l.Report()) < enough; {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return l.Stop()
+}
+
 // Stop waits for the requests under way, and returns them all.
 func (l *Load) Stop() Report {
 	l.stop()

@@ -26,36 +26,32 @@ func announce(n *lab.Node, rack *lab.Rack) *lab.Process {
 }
 
 func TestFabricSpreadsAndFailsOver(t *testing.T) {
-	t.Parallel()
-	for _, router := range lab.Routers {
-		t.Run(string(router), func(t *testing.T) {
-			t.Parallel()
-			f := lab.NewFabric(t, lab.Options{Router: router, Racks: 2, DownwardDefault: true, NoGracefulRestart: true})
-			leaf := f.Racks[0].Leaf
-			leaf.HashResiliently(lab.VIP)
-			var nodes []*lab.Node
-			for i, rack := range []*lab.Rack{f.Racks[0], f.Racks[0], f.Racks[1]} {
-				nodes = append(nodes, rack.AddNode(fmt.Sprint("n", i+1)))
-				announce(nodes[i], rack)
-			}
-			f.Client.WaitAnswers("http://"+lab.VIP, "n1", "n2", "n3")
-			f.Client.WaitAnswers("http://["+lab.VIP6+"]", "n1", "n2", "n3")
-			leaf.WaitBFD("n1", "n2")
+	lab.EachRouter(t, func(t *testing.T, router lab.Router) {
+		f := lab.NewFabric(t, lab.Options{Router: router, Racks: 2, DownwardDefault: true, NoGracefulRestart: true})
+		leaf := f.Racks[0].Leaf
+		leaf.HashResiliently(lab.VIP)
+		var nodes []*lab.Node
+		for i, rack := range []*lab.Rack{f.Racks[0], f.Racks[0], f.Racks[1]} {
+			nodes = append(nodes, rack.AddNode(fmt.Sprint("n", i+1)))
+			announce(nodes[i], rack)
+		}
+		f.Client.WaitAnswers(lab.URL, "n1", "n2", "n3")
+		f.Client.WaitAnswers(lab.URL6, "n1", "n2", "n3")
+		leaf.WaitBFD("n1", "n2")
 
-			if got, want := leaf.Established(), []string{"n1", "n2", "spine", "spine"}; !slices.Equal(got, want) {
-				t.Errorf("sessions: got %v, want %v", got, want)
-			}
-			paths := leaf.Paths(lab.VIP)
-			if len(paths) != 2 || paths[0].From != "n1" || paths[0].NextHop != nodes[0].Addr ||
-				!slices.Equal(paths[0].ASPath, []uint32{65101}) || !slices.Equal(paths[0].Communities, []string{"65535:0", "1:2:3"}) {
-				t.Errorf("paths: %+v", paths)
-			}
+		if got, want := leaf.Established(), []string{"n1", "n2", "spine", "spine"}; !slices.Equal(got, want) {
+			t.Errorf("sessions: got %v, want %v", got, want)
+		}
+		paths := leaf.Paths(lab.VIP)
+		if len(paths) != 2 || paths[0].From != "n1" || paths[0].NextHop != nodes[0].Addr ||
+			!slices.Equal(paths[0].ASPath, []uint32{65101}) || !slices.Equal(paths[0].Communities, []string{"65535:0", "1:2:3"}) {
+			t.Errorf("paths: %+v", paths)
+		}
 
-			nodes[0].CutOff()
-			leaf.WaitVia(lab.VIP, "n2")
-			f.Client.WaitAnswers("http://"+lab.VIP, "n2", "n3")
-		})
-	}
+		nodes[0].CutOff()
+		leaf.WaitVia(lab.VIP, "n2")
+		f.Client.WaitAnswers(lab.URL, "n2", "n3")
+	})
 }
 
 func TestLabLeavesNothingBehind(t *testing.T) {

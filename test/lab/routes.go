@@ -173,6 +173,18 @@ func (h *Host) Watch(destination string) func() []Change {
 	}
 }
 
+// Hold returns a function that fails the test if the route has changed since.
+func (h *Host) Hold(destination string) func() {
+	h.lab.t.Helper()
+	changes := h.Watch(destination)
+	return func() {
+		h.lab.t.Helper()
+		if c := changes(); len(c) > 1 {
+			h.lab.t.Errorf("%s changed its route to %s: %v", h.Name, destination, c)
+		}
+	}
+}
+
 // HashResiliently makes a leaf spread an IPv4 address over its own nodes with a resilient next-hop
 // group, so that a flow moves only when its bucket must. Neither router can ask the kernel for one,
 // so the lab mirrors the router's route into a table that takes precedence.

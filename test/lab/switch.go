@@ -172,6 +172,18 @@ func (s *Switch) Connections() (peers []string) {
 	return peers
 }
 
+// HoldSessions returns a function that fails the test if a BGP session has come, gone or been reset since.
+func (s *Switch) HoldSessions() func() {
+	s.lab.t.Helper()
+	before := s.Connections()
+	return func() {
+		s.lab.t.Helper()
+		if after := s.Connections(); !slices.Equal(before, after) {
+			s.lab.t.Errorf("the sessions of %s changed from %v to %v", s.Name, before, after)
+		}
+	}
+}
+
 func (l *Lab) names(addrs []netip.Addr) (names []string) {
 	for _, addr := range addrs {
 		names = append(names, l.owner(addr))

@@ -1,0 +1,91 @@
+package lab
+
+import (
+	"fmt"
+	"testing"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+// The VIPs' URLs on a Server.
+const (
+	URL  = "http://" + VIP + "/"
+	URL6 = "http://[" + VIP6 + "]/"
+)
+
+// PatientBFD is a line for a BGPPeer, with timers that a loaded machine does not trip.
+const PatientBFD = "bfd: {interval: 500ms}"
+
+// Server is a node with a Backend on port 80 and, once started, an agent.
+type Server struct {
+	*Node
+	Rack    *Rack
+	Backend *Backend
+	Agent   *Agent
+}
+
+// AddServers adds n1, n2 and so on, each to the rack with the given number, counting from 1.
+func (f *Fabric) AddServers(racks ...int) (servers []*Server) {
+	f.t.Helper()
+	for i, r := range racks {
+		node := f.Racks[r-1].AddNode(fmt.Sprint("n", i+1))
+		servers = append(servers, &Server{Node: node, Rack: f.Racks[r-1], Backend: node.Serve(80)})
+	}
+	return servers
+}
+
+// Announce starts an agent on each server.
+func Announce(servers []*Server, manifests string, flags ...string) {
+	for _, s := range servers {
+		s.lab.t.Helper()
+		s.Agent = s.StartAgent(manifests, flags...)
+	}
+}
+
+// Advertisement returns the VIPAdvertisement "api" for VIP and VIP6, which checks a Server's backend
+// with a timeout that a loaded machine does not trip. Each of spec is a further line.
+func Advertisement(spec ...string) string {
+	return Manifest("VIPAdvertisement", "api", append([]string{
+		fmt.Sprintf("addresses: [%s, %q]", VIP, VIP6),
+		`healthChecks: [{http: {url: "http://localhost/readyz"}, timeout: 2s}]`,
+	}, spec...)...)
+}
+
+// WaitVIP waits until the agent reports the address in that state, for that reason.
+func (a *Agent) WaitVIP(address string, state v1alpha1.VIPState, reason v1alpha1.Reason) (vip v1alpha1.VIPStatus) {
+	a.lab.t.Helper()
+	a.WaitStatus(func(s v1alpha1.NodeStatus) bool {
+		for _, vip = range s.VIPs {
+			if vip.Address == address && vip.State == state && vip.Reason == reason {
+				return true
+			}
+		}
+		return false
+	})
+	return vip
+}
+
+// WaitSession waits until the agent reports a session with the BGPPeer in that state, for that reason.
+func (a *Agent) WaitSession(peer string, state v1alpha1.SessionState, reason v1alpha1.Reason) (session v1alpha1.SessionStatus) {
+	a.lab.t.Helper()
+	a.WaitStatus(func(s v1alpha1.NodeStatus) bool {
+		for _, session = range s.Sessions {
+			if session.Peer == peer && session.State == state && session.Reason == reason {
+				return true
+			}
+		}
+		return false
+	})
+	return session
+}
+
+// EachRouter runs a test in parallel for each Router.
+func EachRouter(t *testing.T, test func(*testing.T, Router)) {
+	t.Parallel()
+	for _, router := range Routers {
+		t.Run(string(router), func(t *testing.T) {
+			t.Parallel()
+			test(t, router)
+		})
+	}
+}
