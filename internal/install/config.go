@@ -24,8 +24,8 @@ type Config struct {
 
 // resource is one Kubernetes object.
 type resource struct {
-	kind, name string
-	yaml       []byte
+	kind string
+	yaml []byte
 }
 
 // NewConfig keeps of objects what a host needs: no status, no server-set
@@ -39,7 +39,7 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 	add := func(apiVersion, kind string, meta metav1.ObjectMeta, key string, value any) {
 		text, err := yaml.Marshal(map[string]any{"apiVersion": apiVersion, "kind": kind, "metadata": meta, key: value})
 		errs = append(errs, err)
-		c.resources = append(c.resources, resource{kind, meta.Name, text})
+		c.resources = append(c.resources, resource{kind, text})
 	}
 	own := func(m metav1.ObjectMeta) metav1.ObjectMeta {
 		annotations := maps.Clone(m.Annotations)

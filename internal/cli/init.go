@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"anyvip.dev/anyvip/internal/install"
+)
+
+func newInit() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Print a first config for a cluster that is yet to be installed",
+		Long: `Print a commented config with the cluster's VIPs and peers.
+
+With --install-config it reads OpenShift's VIPs and any bgpVIPConfig from that
+file, which it never changes, and names what in it would break the install.`,
+		Example: `  anyvip init --install-config install-config.yaml --local-asn 65101 --peer 10.1.0.1=65001 --peer 10.2.0.1=65002 >anyvip.yaml
+  anyvip init --api-vip 10.200.0.1 --local-asn 65101 --peer-default-gateway >anyvip.yaml`,
+		Args: cobra.NoArgs,
+	}
+	var o install.InitOptions
+	flags := cmd.Flags()
+	path := flags.String("install-config", "", "OpenShift's install-config.yaml")
+	flags.StringSliceVar(&o.APIVIPs, "api-vip", nil, "the API VIPs, if no install-config names them")
+	flags.StringSliceVar(&o.IngressVIPs, "ingress-vip", nil, "OpenShift's ingress VIPs, if the install-config names none")
+	flags.Uint16Var(&o.APIPort, "api-port", 6443, "the port of each node's API server")
+	flags.Uint32Var(&o.LocalASN, "local-asn", 0, "the nodes' AS number")
+	flags.StringSliceVar(&o.Peers, "peer", nil, "a switch, as `ADDRESS[=ASN]`; repeat it for the switches of every rack")
+	flags.StringArrayVar(&o.PeerInterfaces, "peer-interface", nil, "peer, unnumbered, on the links that match this `PATTERN`")
+	flags.BoolVar(&o.PeerDefaultGateway, "peer-default-gateway", false, "peer with each node's default gateways")
+	flags.Uint32Var(&o.PeerASN, "peer-asn", 0, "the AS number of peers that name none (default: any but the nodes')")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if flags.Changed("install-config") {
+			f, err := os.Open(*path)
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			if o.InstallConfig, err = install.ReadInstallConfig(f); err != nil {
+				return fmt.Errorf("%s: %w", *path, err)
+			}
+		}
+		config, findings, err := install.Init(o)
+		if err != nil {
+			return err
+		}
+		_, err = cmd.OutOrStdout().Write(config)
+		for _, f := range findings {
+			severity := "warning"
+			if f.Fatal {
+				severity, err = "error", errors.New("the install would fail: fix the errors above first")
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", severity, f)
+		}
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"anyvip.dev/anyvip/internal/install"
+)
+
+func newRenderOpenShift() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "openshift",
+		Short: "Add anyvip to an OpenShift installer's folder",
+		Long: `Add anyvip to an OpenShift installer's folder. Run it twice:
+
+after "openshift-install create manifests" it adds a MachineConfig for each pool,
+and the operator with the config's resources; after "create ignition-configs" it
+adds the agent to bootstrap.ign.`,
+		Example: "  anyvip render openshift --config anyvip.yaml --dir cluster --image registry.example.com/anyvip:v1",
+		Args:    cobra.NoArgs,
+	}
+	var o install.OpenShiftOptions
+	load := addInstallConfigFlag(cmd)
+	cmd.Flags().StringVar(&o.Dir, "dir", ".", "the installer's folder")
+	cmd.Flags().StringVar(&o.Image, "image", "", "anyvip's image, which the hosts must be able to pull")
+	operator := cmd.Flags().Bool("operator", true, "add the operator and the resources for day 2; a later run remembers the choice")
+	cobra.CheckErr(cmd.MarkFlagRequired("image"))
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := load()
+		if err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("operator") {
+			o.Operator = operator
+		}
+		r, err := config.OpenShift(o)
+		if err != nil {
+			return err
+		}
+		w := cmd.OutOrStdout()
+		added := "MachineConfigs for masters and workers, without the operator"
+		if r.Operator {
+			added = "MachineConfigs for masters and workers, the operator and its resources"
+		}
+		if r.PackedSize == 0 {
+			fmt.Fprintf(w, "Added %s.\nNext: openshift-install create ignition-configs --dir %q\n", added, o.Dir)
+			fmt.Fprintln(w, "Then run this command again, or the bootstrap machine will not announce the API VIP.")
+			return nil
+		}
+		fmt.Fprintf(w, "Patched bootstrap.ign. It holds the bootstrap agent and %s.\n", added)
+		fmt.Fprintf(w, "Packed, it takes %d KiB of a live ISO's %d KiB.\n", r.PackedSize>>10, install.EmbedArea>>10)
+		if r.PackedSize > install.EmbedArea {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning: even without anyvip, bootstrap.ign is too large to embed in an ISO; it must be served over the network")
+		}
+		fmt.Fprintf(w, "Next: openshift-install create cluster --dir %q\n", o.Dir)
+		fmt.Fprintf(w, "Or boot the hosts yourself, then: openshift-install wait-for bootstrap-complete --dir %q\n", o.Dir)
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,133 @@
+package install
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"anyvip.dev/anyvip/internal/manifest"
+)
+
+// InitOptions are the flags of "anyvip init".
+type InitOptions struct {
+	// InstallConfig is nil for a cluster other than OpenShift.
+	InstallConfig        *InstallConfig
+	APIVIPs, IngressVIPs []string
+	APIPort              uint16
+	// Peers are each ADDRESS or ADDRESS=ASN.
+	Peers              []string
+	PeerInterfaces     []string
+	PeerDefaultGateway bool
+	// PeerASN is for the peers that have none of their own; 0 accepts any.
+	PeerASN, LocalASN uint32
+}
+
+// initData fills in the template of a first config.
+type initData struct {
+	OpenShift    bool
+	API, Ingress []netip.Addr
+	APIPort      uint16
+	LocalASN     string
+	Peers        peerList
+	Passwords    peerList
+	Communities  []string
+}
+
+// Init returns a commented, valid config, and what must change in the install-config.
+func Init(o InitOptions) ([]byte, []Finding, error) {
+	ic := o.InstallConfig
+	d := initData{OpenShift: ic != nil, APIPort: o.APIPort}
+	if err := o.vips(&d); err != nil {
+		return nil, nil, err
+	}
+	var err error
+	if d.Peers, err = o.peers(); err != nil {
+		return nil, nil, err
+	}
+	d.Passwords = slices.DeleteFunc(slices.Clone(d.Peers), func(p *peer) bool { return p.Password == "" })
+	if ic != nil && ic.bgp != nil {
+		d.LocalASN, d.Communities = ic.bgp.LocalASN.String(), ic.bgp.Communities
+	}
+	if o.LocalASN != 0 {
+		d.LocalASN = fmt.Sprint(o.LocalASN)
+	}
+	if d.LocalASN == "" {
+		return nil, nil, errors.New("give the nodes' AS number with --local-asn")
+	}
+
+	text := expand("anyvip.yaml", d)
+	objects, err := manifest.Parse("", bytes.NewReader(text))
+	if faults, ok := errors.AsType[manifest.Errors](err); ok {
+		for i := range faults {
+			faults[i].Line = 0 // of a text that nobody will see
+		}
+		return nil, nil, faults
+	}
+	if _, err := NewConfig(objects); err != nil || ic == nil {
+		return text, nil, err
+	}
+	return text, ic.findings(objects.Config), nil
+}
+
+func (o *InitOptions) vips(d *initData) (err error) {
+	if d.API, err = parseAddrs("--api-vip", o.APIVIPs); err != nil {
+		return err
+	}
+	if d.Ingress, err = parseAddrs("--ingress-vip", o.IngressVIPs); err != nil {
+		return err
+	}
+	ic := o.InstallConfig
+	switch {
+	case ic == nil && len(d.API) == 0:
+		return errors.New("give --install-config for OpenShift, or --api-vip for any other cluster")
+	case ic == nil && len(d.Ingress) > 0:
+		return errors.New("--ingress-vip is for OpenShift's router and needs --install-config; for another ingress, add a VIPAdvertisement with its own health check")
+	case ic == nil:
+		return nil
+	}
+	if err := ic.checkPlatform(); err != nil {
+		return err
+	}
+	if len(ic.api) > 0 {
+		if d.API != nil && !sameAddrs(d.API, ic.api) || d.Ingress != nil && !sameAddrs(d.Ingress, ic.ingress) {
+			return fmt.Errorf("--api-vip and --ingress-vip differ from the VIPs under platform.%s; leave the flags out", ic.platform)
+		}
+		d.API, d.Ingress = ic.api, ic.ingress
+	}
+	if len(d.API) == 0 || len(d.Ingress) == 0 {
+		return fmt.Errorf("platform %s names no VIPs: give them with --api-vip and --ingress-vip, and point the DNS names api, api-int and *.apps at them", ic.platform)
+	}
+	for _, vip := range d.API {
+		if slices.Contains(d.Ingress, vip) {
+			return fmt.Errorf("%s is both the API VIP and the ingress VIP, but different nodes serve them: give each an address of its own", vip)
+		}
+	}
+	return nil
+}
+
+// checkPlatform refuses a platform on which anyvip cannot provide the VIPs.
+func (ic *InstallConfig) checkPlatform() error {
+	hasVIPs := len(ic.api)+len(ic.ingress) > 0
+	switch ic.platform {
+	case "none", "external":
+		if hasVIPs {
+			return fmt.Errorf("the installer will refuse VIPs under platform.%s: remove them, and give them with --api-vip and --ingress-vip", ic.platform)
+		}
+	case "baremetal", "vsphere", "openstack", "nutanix":
+		// Without VIPs, vSphere is a user-provisioned install.
+		if (hasVIPs || ic.platform != "vsphere") && (len(ic.api) == 0 || len(ic.ingress) == 0) {
+			return fmt.Errorf("both %s and %s must be set", ic.key("apiVIPs"), ic.key("ingressVIPs"))
+		}
+	default:
+		return fmt.Errorf("platform %s has no VIPs, since the installer sets up the cloud's load balancers there; "+
+			"to use anyvip, install with \"platform: {none: {}}\" and give --api-vip and --ingress-vip", ic.platform)
+	}
+	return nil
+}
+
+func sameAddrs(a, b []netip.Addr) bool {
+	sorted := func(l []netip.Addr) []netip.Addr { return slices.SortedFunc(slices.Values(l), netip.Addr.Compare) }
+	return slices.Equal(sorted(a), sorted(b))
+}

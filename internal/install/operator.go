@@ -1,0 +1,74 @@
+package install
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"regexp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+
+	"anyvip.dev/anyvip/config"
+)
+
+var defaultImage = regexp.MustCompile(`localhost/anyvip:[\w.-]+`)
+
+// operatorResources returns the objects of config/default, set to run image.
+// It follows only the kustomizations' resources; a test checks that kustomize finds no more to do.
+func operatorResources(image string) ([]resource, error) { return readResources("default", image) }
+
+func readResources(name, image string) ([]resource, error) {
+	if path.Ext(name) == ".yaml" {
+		return readObjects(name, image)
+	}
+	data, err := fs.ReadFile(config.Files, path.Join(name, "kustomization.yaml"))
+	if err != nil {
+		return nil, err
+	}
+	var kustomization struct{ Resources []string }
+	if err := yaml.Unmarshal(data, &kustomization); err != nil {
+		return nil, err
+	}
+	var all []resource
+	for _, entry := range kustomization.Resources {
+		resources, err := readResources(path.Join(name, entry), image)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, resources...)
+	}
+	return all, nil
+}
+
+func readObjects(name, image string) ([]resource, error) {
+	data, err := fs.ReadFile(config.Files, name)
+	if err != nil {
+		return nil, err
+	}
+	var all []resource
+	for docs := kyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data))); ; {
+		doc, err := docs.Read()
+		if errors.Is(err, io.EOF) {
+			return all, nil
+		}
+		// In JSON the image is inside quotes.
+		if err == nil {
+			doc, err = yaml.YAMLToJSON(doc)
+		}
+		if err == nil {
+			doc, err = yaml.JSONToYAML(defaultImage.ReplaceAllLiteral(doc, []byte(image)))
+		}
+		var object metav1.TypeMeta
+		if err := errors.Join(err, yaml.Unmarshal(doc, &object)); err != nil {
+			return nil, err
+		}
+		if object.Kind != "" {
+			all = append(all, resource{object.Kind, doc})
+		}
+	}
+}
