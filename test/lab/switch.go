@@ -120,8 +120,8 @@ func (s *Switch) Stop() {
 	for _, daemon := range s.daemons {
 		daemon.Kill()
 	}
+	s.IP("nexthop flush") // FRR's routes go with their next hops.
 	for _, family := range []string{"-4", "-6"} {
-		s.Run("ip", family, "route", "flush", "proto", "bgp")
 		s.Run("ip", family, "route", "flush", "proto", "bird")
 	}
 }
