@@ -156,6 +156,7 @@ func (l *loader) read(file string, r io.Reader) {
 	if len(data) == 0 {
 		l.objects.Empty = append(l.objects.Empty, file)
 	}
+	defer l.blameNoBreakSpace(file, data, len(l.errs))
 	for dec := yaml.NewDecoder(bytes.NewReader(data)); l.count <= maxObjects; {
 		var doc yaml.Node
 		if err := dec.Decode(&doc); err != nil {
@@ -165,6 +166,16 @@ func (l *loader) read(file string, r io.Reader) {
 			return
 		}
 		l.document(file, doc.Content[0])
+	}
+}
+
+// blameNoBreakSpace names a cause that cannot be seen, if the file has added errors to those before.
+func (l *loader) blameNoBreakSpace(file string, data []byte, before int) {
+	if head, _, found := bytes.Cut(data, []byte("\u00a0")); found && len(l.errs) > before {
+		l.errs = slices.Insert(l.errs, before, Error{
+			File: file, Line: 1 + bytes.Count(head, []byte("\n")),
+			Cause: "has a no-break space (U+00A0), as pasted from a web page: YAML needs plain spaces",
+		})
 	}
 }
 

@@ -98,6 +98,8 @@ func TestErrorsNameLineFieldAndCause(t *testing.T) {
 		{edit("  peerASN: 4242000042", "  multihop: yes"), "spec.multihop: must be true or false"},
 		{edit(`[10.200.0.1, "2001:db8:ff::1"]`, "10.200.0.1"), "f.yaml:13: VIPAdvertisement/api: spec.addresses: must be a list"},
 		{edit("  address:", "\taddress:"), "f.yaml:5: not valid YAML: found character that cannot start any token: indent with spaces"},
+		{edit("peerASN: ", "peerASN:\u00a0"), "f.yaml:6: has a no-break space"},
+		{edit("4200000001", "65101.0"), "spec.localASN: must be a whole number, in digits alone"},
 		{edit("---\n", ""), `f.yaml:8: not valid YAML: mapping key "apiVersion" already defined at line 1: put a line of "---"`},
 		{edit("anyvip.dev/v1alpha1", "metallb.io/v1beta2"), "f.yaml:1: BGPPeer/rack1: apiVersion: must be anyvip.dev/v1alpha1"},
 		{edit("kind: BGPPeer", "kind: Peer"), "f.yaml:2: Peer/rack1: kind: must be BGPPeer"},

@@ -63,7 +63,7 @@ func (o *object) checkShape(node *yaml.Node, t reflect.Type, path string) {
 var (
 	unmarshaler = reflect.TypeFor[json.Unmarshaler]()
 	leadingZero = regexp.MustCompile(`^[-+]?0\d`)
-	asDot       = regexp.MustCompile(`^(\d{1,5})\.(\d{1,5})$`)
+	asDot       = regexp.MustCompile(`^(\d{1,5})\.([1-9]\d{0,4})$`)
 )
 
 func notInteger(node *yaml.Node, bits int, path string) string {
@@ -81,7 +81,7 @@ func notInteger(node *yaml.Node, bits int, path string) string {
 	case err != nil && node.ShortTag() == "!!int":
 		return node.Value + " is too large"
 	case err != nil:
-		return "must be a whole number"
+		return "must be a whole number, in digits alone"
 	}
 	return ""
 }
