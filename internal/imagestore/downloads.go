@@ -1,0 +1,111 @@
+package imagestore
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+)
+
+// Downloads runs Fetch in the background, once at a time for each image, and
+// tries again after a failure.
+type Downloads struct {
+	store *Store
+
+	mu   sync.Mutex
+	jobs map[Checksum]*job
+	// failures is by attempt, so that a corrected source is tried at once, and
+	// a wrong one does not hold up another source of the same image.
+	failures map[attempt]failure
+}
+
+type attempt struct {
+	checksum Checksum
+	version  string
+}
+
+type job struct {
+	Progress
+	version string
+	cancel  context.CancelFunc
+}
+
+type failure struct {
+	err   error
+	wait  time.Duration
+	retry time.Time
+}
+
+// Progress is the state of a download. Total is 0 while unknown.
+type Progress struct{ Stored, Total int64 }
+
+// NewDownloads returns a Downloads that fills store.
+func NewDownloads(store *Store) *Downloads {
+	return &Downloads{store: store, jobs: map[Checksum]*job{}, failures: map[attempt]failure{}}
+}
+
+// Want starts the download of an image that the store lacks, unless one is
+// running or it is too soon after a failure, which it then returns. version
+// identifies the source's settings. The download lasts no longer than ctx.
+func (d *Downloads) Want(ctx context.Context, src Source, version string) (Progress, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	key := attempt{src.checksum, version}
+	last := d.failures[key]
+	if j, ok := d.jobs[src.checksum]; ok {
+		if j.Stored == 0 {
+			return Progress{}, last.err
+		}
+		return j.Progress, nil
+	}
+	if _, err := os.Stat(d.store.path(imagesDir, src.checksum)); err == nil {
+		return Progress{}, nil // It arrived since the caller looked.
+	}
+	if time.Now().Before(last.retry) {
+		return Progress{}, last.err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	j := &job{version: version, cancel: cancel}
+	d.jobs[src.checksum] = j
+	go func() {
+		defer cancel()
+		err := d.store.Fetch(ctx, src, func(stored, total int64) {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			j.Progress = Progress{stored, total}
+		})
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(d.jobs, src.checksum)
+		delete(d.failures, key)
+		if err != nil && ctx.Err() == nil {
+			wait := backoff(err, last.wait)
+			d.failures[key] = failure{err, wait, time.Now().Add(wait)}
+		}
+	}()
+	return Progress{}, last.err
+}
+
+func backoff(err error, last time.Duration) time.Duration {
+	if errors.Is(err, ErrChecksum) {
+		return time.Hour // Each try costs a whole download.
+	}
+	return min(max(2*last, time.Second), 5*time.Minute)
+}
+
+// Retain stops the downloads, and forgets the failures, of versions for which keep is false.
+func (d *Downloads) Retain(keep func(version string) bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, j := range d.jobs {
+		if !keep(j.version) {
+			j.cancel()
+		}
+	}
+	for key := range d.failures {
+		if !keep(key.version) {
+			delete(d.failures, key)
+		}
+	}
+}
