@@ -1,0 +1,121 @@
+package inventory
+
+import (
+	"slices"
+	"strings"
+
+	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+// DrainAnnotation drains a Node whose host is about to go.
+const DrainAnnotation = v1alpha1.DrainAnnotationPrefix + "metal3"
+
+// Drains returns, by Node name, why each Node should be drained.
+//
+// One ready control-plane Node is always left: a drain outlasts a reboot, and
+// only the manager, which needs the API VIP to start, can undo it.
+func Drains(machines []Machine, nodes []corev1.Node) map[string]string {
+	drains := map[string]string{}
+	for _, m := range machines {
+		if m.Node != nil {
+			if why := m.Host.going(drained(m.Node)); why != "" {
+				drains[m.Node.Name] = why
+			}
+		}
+	}
+	var spare *corev1.Node
+	for i := range nodes {
+		n := &nodes[i]
+		if !servesAPI(n) {
+			continue
+		}
+		if drains[n.Name] == "" {
+			return drains
+		}
+		if spare == nil || drained(spare) && !drained(n) || drained(spare) == drained(n) && n.Name < spare.Name {
+			spare = n
+		}
+	}
+	if spare != nil {
+		delete(drains, spare.Name)
+	}
+	return drains
+}
+
+func drained(n *corev1.Node) bool {
+	_, ok := n.Annotations[DrainAnnotation]
+	return ok
+}
+
+// servesAPI reports whether n is a ready control-plane Node that nobody else drains.
+func servesAPI(n *corev1.Node) bool {
+	for key := range n.Annotations {
+		if strings.HasPrefix(key, v1alpha1.DrainAnnotationPrefix) && key != DrainAnnotation {
+			return false
+		}
+	}
+	_, controlPlane := n.Labels["node-role.kubernetes.io/control-plane"]
+	_, master := n.Labels["node-role.kubernetes.io/master"]
+	return (controlPlane || master) && n.DeletionTimestamp == nil && NodeReady(n)
+}
+
+// NodeReady reports whether the kubelet says that its Node is ready.
+func NodeReady(n *corev1.Node) bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// going says why Metal3 is about to stop the host, or has, or returns "". A host
+// that Metal3 does not control keeps running whatever its spec says.
+func (h Host) going(drained bool) string {
+	if h.Unmanaged() {
+		return ""
+	}
+	state := h.Status.Provisioning.State
+	switch {
+	case state == bmo.StateDeprovisioning:
+		return "its host is being deprovisioned"
+	case state != bmo.StateProvisioned && state != bmo.StateExternallyProvisioned && state != bmo.StatePoweringOffBeforeDelete:
+		return ""
+	case h.DeletionTimestamp != nil:
+		return "its host is being deleted"
+	case state == bmo.StateProvisioned && h.imageChanged():
+		return "its host is being deprovisioned"
+	case !h.Spec.Online:
+		return "its host is set offline"
+	case h.rebooting():
+		return "its host is being rebooted"
+	case drained && !h.Status.PoweredOn:
+		// Metal3 removes the reboot annotation while the power is off.
+		return "its host is powered off"
+	}
+	return ""
+}
+
+func (h Host) rebooting() bool {
+	for key := range h.Annotations {
+		if key == bmo.RebootAnnotationPrefix || strings.HasPrefix(key, bmo.RebootAnnotationPrefix+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// imageChanged reports whether the spec no longer asks for what is on the disk.
+func (h Host) imageChanged() bool {
+	var url, method string
+	if h.Spec.Image != nil {
+		url = h.Spec.Image.URL
+	}
+	if h.Spec.CustomDeploy != nil {
+		method = h.Spec.CustomDeploy.Method
+	}
+	has := h.Status.Provisioning
+	return url == "" && method == "" ||
+		has.Image.URL != "" && has.Image.URL != url ||
+		has.CustomDeploy != nil && has.CustomDeploy.Method != "" && has.CustomDeploy.Method != method
+}
