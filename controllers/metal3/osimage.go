@@ -1,0 +1,176 @@
+package metal3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/imagestore"
+)
+
+// pruneDelay outlasts the time from a set reading an image to the cache showing
+// it on a host.
+const pruneDelay = 5 * time.Second
+
+// imageReconciler makes the store hold the images that OSImages or hosts name, and no others.
+type imageReconciler struct {
+	client    client.Client
+	live      client.Reader
+	store     *imagestore.Store
+	downloads *imagestore.Downloads
+	baseURL   string
+	// running is the manager's context, which bounds the downloads.
+	running     context.Context
+	unusedSince map[imagestore.Checksum]time.Time
+}
+
+func setupImages(ctx context.Context, mgr ctrl.Manager, store *imagestore.Store, baseURL string) error {
+	return ctrl.NewControllerManagedBy(mgr).Named("osimage").
+		Watches(&v1alpha1.OSImage{}, enqueue(0, everything), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&bmo.BareMetalHost{}, enqueue(time.Second, everything)).
+		Complete(&imageReconciler{
+			client: mgr.GetClient(), live: mgr.GetAPIReader(),
+			store: store, downloads: imagestore.NewDownloads(store), baseURL: baseURL, running: ctx,
+		})
+}
+
+func (r *imageReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	var images v1alpha1.OSImageList
+	var hosts bmo.BareMetalHostList
+	if err := errors.Join(r.client.List(ctx, &images), r.client.List(ctx, &hosts, client.UnsafeDisableDeepCopy)); err != nil {
+		return ctrl.Result{}, err
+	}
+	next := time.Minute
+	used, fetching := map[imagestore.Checksum]bool{}, map[string]bool{}
+	for i := range images.Items {
+		image := &images.Items[i]
+		if sum, err := imagestore.ParseChecksum(image.Spec.Checksum); err == nil {
+			used[sum] = true
+		}
+		old := image.Status.DeepCopy()
+		r.advance(ctx, image, fetching)
+		changed := !equality.Semantic.DeepEqual(old, &image.Status)
+		if changed || image.Status.URL == "" {
+			next = time.Second
+		}
+		if changed {
+			// An error is not returned, since backing off would freeze the other images.
+			if err := ignoreStale(r.client.Status().Update(ctx, image)); err != nil {
+				ctrl.LoggerFrom(ctx).Error(err, "writing status", "osimage", client.ObjectKeyFromObject(image))
+			}
+		}
+	}
+	r.downloads.Retain(func(version string) bool { return fetching[version] })
+
+	for _, h := range hosts.Items {
+		for _, image := range []*bmo.Image{h.Spec.Image, &h.Status.Provisioning.Image} {
+			if image == nil {
+				continue
+			}
+			if sum, ok := imagestore.ChecksumOfURL(image.URL); ok {
+				used[sum] = true
+			}
+		}
+	}
+	if r.prune(ctx, used); len(r.unusedSince) > 0 {
+		next = time.Second
+	}
+	return ctrl.Result{RequeueAfter: next}, nil
+}
+
+// advance has a missing image fetched, notes that in fetching, and sets its status.
+func (r *imageReconciler) advance(ctx context.Context, image *v1alpha1.OSImage, fetching map[string]bool) {
+	status := &image.Status
+	status.URL, status.StoredBytes, status.TotalBytes = "", 0, 0
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: image.Generation}
+	report := func(reason v1alpha1.Reason, format string, args ...any) {
+		ready.Reason, ready.Message = string(reason), fmt.Sprintf(format, args...)
+		meta.SetStatusCondition(&status.Conditions, ready)
+	}
+
+	sum, err := imagestore.ParseChecksum(image.Spec.Checksum)
+	if err != nil {
+		report(v1alpha1.ReasonInvalidObject, "%v", err)
+		return
+	}
+	size, err := r.store.Check(sum, image.Spec.Format)
+	if err == nil {
+		status.URL, status.StoredBytes, status.TotalBytes, ready.Status = r.baseURL+sum.Path(), size, size, metav1.ConditionTrue
+		report(v1alpha1.ReasonStored, "%d MiB, verified", size>>20)
+		return
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		version := fmt.Sprint(image.UID, "/", image.Generation)
+		var source imagestore.Source
+		source, err = r.source(ctx, image)
+		// A download outlasts a moment in which its pull secret cannot be read.
+		if fetching[version] = true; err != nil {
+			report(v1alpha1.ReasonInvalidObject, "%v", err)
+			return
+		}
+		var progress imagestore.Progress
+		progress, err = r.downloads.Want(r.running, source, version)
+		status.StoredBytes, status.TotalBytes = progress.Stored, progress.Total
+	}
+	switch {
+	case errors.Is(err, imagestore.ErrWrongFormat):
+		report(v1alpha1.ReasonWrongFormat, "%v", err)
+	case errors.Is(err, imagestore.ErrChecksum):
+		report(v1alpha1.ReasonChecksumMismatch, "%v", err)
+	case errors.Is(err, imagestore.ErrDiskFull):
+		report(v1alpha1.ReasonDiskFull, "%v", err)
+	case err != nil:
+		report(v1alpha1.ReasonDownloadFailed, "%.1000v", err)
+	case status.TotalBytes > 0:
+		report(v1alpha1.ReasonDownloading, "%d%% of %d MiB", 100*status.StoredBytes/status.TotalBytes, status.TotalBytes>>20)
+	default:
+		report(v1alpha1.ReasonDownloading, "%d MiB so far", status.StoredBytes>>20)
+	}
+}
+
+func (r *imageReconciler) source(ctx context.Context, image *v1alpha1.OSImage) (imagestore.Source, error) {
+	var dockerConfig []byte
+	if name := image.Spec.PullSecret; name != "" {
+		var err error
+		dockerConfig, err = secretReader(ctx, r.live, image.Namespace)(v1alpha1.SecretKeyRef{Name: name, Key: corev1.DockerConfigJsonKey})
+		if err != nil {
+			return imagestore.Source{}, fmt.Errorf("pullSecret: %w", err)
+		}
+	}
+	return imagestore.NewSource(image.Spec, dockerConfig)
+}
+
+func (r *imageReconciler) prune(ctx context.Context, used map[imagestore.Checksum]bool) {
+	waiting := map[imagestore.Checksum]time.Time{}
+	err := r.store.Prune(func(sum imagestore.Checksum) bool {
+		if used[sum] {
+			return true
+		}
+		since, ok := r.unusedSince[sum]
+		if !ok {
+			since = time.Now()
+		}
+		if time.Since(since) > pruneDelay {
+			return false
+		}
+		waiting[sum] = since
+		return true
+	})
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "removing unused images")
+	}
+	r.unusedSince = waiting
+}
