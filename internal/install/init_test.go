@@ -70,7 +70,7 @@ func TestInitForOpenShift(t *testing.T) {
 		t.Errorf("VIPs: %s", got)
 	}
 	c := newConfig(t, string(text))
-	if err := c.checkOpenShift(nil); err != nil {
+	if err := c.checkOpenShift(""); err != nil {
 		t.Error(err)
 	}
 	if got := fmt.Sprint(c.Announced(master), c.Announced(worker)); got != "[api ingress] [ingress]" {

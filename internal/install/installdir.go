@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/yaml"
 )
 
 const (
@@ -17,10 +20,14 @@ const (
 	bootstrapRoot = "/opt/openshift/"
 	manifestDir   = "openshift/"
 	clusterConfig = "manifests/cluster-config.yaml"
+	installerInfo = manifestDir + "openshift-install-manifests.yaml"
 
 	// EmbedArea is how many bytes of packed Ignition a CoreOS live ISO can hold.
 	EmbedArea = 256 << 10
 )
+
+// oldestForOperator has Kubernetes 1.32.
+var oldestForOperator = version.MajorMinor(4, 19)
 
 // OpenShiftOptions are the flags of "anyvip render openshift".
 type OpenShiftOptions struct {
@@ -76,21 +83,52 @@ func (o OpenShiftOptions) operator(names []string) bool {
 	return has(operatorPrefix) || !has(machinePrefix)
 }
 
+// checkedManifests returns our manifests, if they suit the installer's own, which read
+// returns by name, or as nil if there is none.
+func (c *Config) checkedManifests(image string, operator bool, read func(name string) ([]byte, error)) ([]File, error) {
+	configMap := func(name, key string) (string, error) {
+		var object struct{ Data map[string]string }
+		data, err := read(name)
+		if err != nil {
+			return "", err
+		}
+		if err := yaml.Unmarshal(data, &object); err != nil {
+			return "", fmt.Errorf("%s: %w", name, decodeError(err))
+		}
+		return object.Data[key], nil
+	}
+	installConfig, err := configMap(clusterConfig, "install-config")
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkOpenShift(installConfig); err != nil {
+		return nil, err
+	}
+	release, err := configMap(installerInfo, "version")
+	if err != nil {
+		return nil, err
+	}
+	// A manifest that the API refuses stops the bootstrap. Development builds have no number.
+	if v, err := version.ParseGeneric(release); operator && err == nil && v.LessThan(oldestForOperator) {
+		return nil, fmt.Errorf("the operator needs OpenShift %s, and the installer is %s: use --operator=false; the VIPs work without it", oldestForOperator, release)
+	}
+	return c.manifests(image, operator)
+}
+
 func (c *Config) addManifests(o OpenShiftOptions) (Rendered, error) {
-	cluster, err := os.ReadFile(filepath.Join(o.Dir, clusterConfig))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Rendered{}, err
-	}
-	if err := c.checkOpenShift(cluster); err != nil {
-		return Rendered{}, err
-	}
 	dir := filepath.Join(o.Dir, manifestDir)
 	earlier, err := fs.Glob(os.DirFS(dir), manifestPrefix+"*.yaml")
 	if err != nil {
 		return Rendered{}, err
 	}
 	r := Rendered{Operator: o.operator(earlier)}
-	files, err := c.manifests(o.Image, r.Operator)
+	files, err := c.checkedManifests(o.Image, r.Operator, func(name string) ([]byte, error) {
+		data, err := os.ReadFile(filepath.Join(o.Dir, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, nil
+		}
+		return data, err
+	})
 	if err != nil {
 		return r, err
 	}
@@ -114,15 +152,8 @@ func (c *Config) patchBootstrap(o OpenShiftOptions) (Rendered, error) {
 	if err != nil {
 		return Rendered{}, fmt.Errorf("%s: %w", bootstrapFile, err)
 	}
-	cluster, err := ignition.read(bootstrapRoot + clusterConfig)
-	if err == nil {
-		err = c.checkOpenShift(cluster)
-	}
-	if err != nil {
-		return Rendered{}, err
-	}
 	r := Rendered{Operator: o.operator(ignition.paths())}
-	manifests, err := c.manifests(o.Image, r.Operator)
+	manifests, err := c.checkedManifests(o.Image, r.Operator, func(name string) ([]byte, error) { return ignition.read(bootstrapRoot + name) })
 	if err != nil {
 		return r, err
 	}

@@ -74,8 +74,8 @@ func (c *Config) manifests(image string, operator bool) ([]File, error) {
 }
 
 // checkOpenShift refuses a config with which the install would hang.
-// clusterConfig is the installer's cluster-config.yaml, or nil.
-func (c *Config) checkOpenShift(clusterConfig []byte) error {
+// installConfig is the installer's copy of that file, or empty.
+func (c *Config) checkOpenShift(installConfig string) error {
 	i := slices.IndexFunc(c.model.Advertisements, func(a model.Advertisement) bool { return a.Name == apiAdvertisement })
 	if i < 0 {
 		return fmt.Errorf("the config has no VIPAdvertisement named %q, which is the one that the bootstrap machine announces", apiAdvertisement)
@@ -92,15 +92,10 @@ func (c *Config) checkOpenShift(clusterConfig []byte) error {
 		return errors.New("VIPAdvertisement api is suspended")
 	case !slices.ContainsFunc(c.model.Peers, func(p model.Peer) bool { return p.Nodes.Matches(master.Labels) && api.Peers.Matches(p.Labels) }):
 		return fmt.Errorf("no BGPPeer both carries VIPAdvertisement api and selects the masters, whose only labels before they join are %s", master.Labels)
-	case clusterConfig == nil:
+	case installConfig == "":
 		return nil
 	}
-
-	var configMap struct{ Data map[string]string }
-	if err := yaml.Unmarshal(clusterConfig, &configMap); err != nil {
-		return fmt.Errorf("cluster-config.yaml: %w", decodeError(err))
-	}
-	ic, err := ReadInstallConfig(strings.NewReader(configMap.Data["install-config"]))
+	ic, err := ReadInstallConfig(strings.NewReader(installConfig))
 	if err != nil {
 		return fmt.Errorf("the install-config in cluster-config.yaml: %w", err)
 	}

@@ -1,0 +1,180 @@
+package day0
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"anyvip.dev/anyvip/test/cluster"
+	"anyvip.dev/anyvip/test/lab"
+)
+
+const (
+	kubeadmEndpoint = lab.VIP + ":6443"
+	kubeadmToken    = "labtok.0123456789abcdef"
+	// The settings that init and join share. There is no registry, and the machines are not whole ones.
+	kubeadmNode = `
+nodeRegistration: {imagePullPolicy: Never, ignorePreflightErrors: [all]}
+patches: {directory: /etc/kubernetes/patches}
+`
+	// The etcd at hand is older than kubeadm's, and lacks the URLs that it would probe.
+	etcdPatch = "spec: {containers: [{name: etcd, startupProbe: null, livenessProbe: null, readinessProbe: null}]}"
+)
+
+var certificateKey = strings.Repeat("ab", 32)
+
+// kubeadmCluster has a control plane node in each rack.
+type kubeadmCluster struct {
+	*lab.Fabric
+	t        *testing.T
+	version  string
+	machines []*cluster.Machine
+}
+
+// TestKubeadm installs a real cluster through its own VIP, and then the operator.
+func TestKubeadm(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes minutes; make test-long runs it")
+	}
+	c := &kubeadmCluster{Fabric: lab.NewFabric(t, lab.Options{Racks: 3}), t: t}
+	config := initPlain(t)
+	c.prepare(config)
+	first := c.machines[0]
+
+	c.kubeadm(first, "init", "--upload-certs", "--skip-phases=addon", "--config", first.WriteFile("/etc/kubeadm.yaml", c.initConfig()))
+	c.Client.WaitAnswers(apiURL, "kube-apiserver")
+	c.Spine.WaitVia(lab.VIP, c.Racks[0].Leaf.Name)
+	for _, m := range c.machines[1:] {
+		c.kubeadm(m, "join", "--config", m.WriteFile("/etc/kubeadm.yaml", c.joinConfig()))
+	}
+	c.waitAllAnnounce()
+
+	t.Log("The operator's agents take over from the static pods.")
+	var routes []func() []lab.Change
+	for i, m := range c.machines {
+		c.startProxy(m)
+		c.Racks[i].Leaf.WaitBFD(m.Name)
+		routes = append(routes, c.Racks[i].Leaf.Watch(lab.VIP))
+	}
+	load := c.Client.StartLoad(apiURL, lab.LoadOptions{PerSecond: 20, Timeout: 20 * time.Second})
+	c.kubectl("apply", "-k", filepath.Join(lab.Root(t), "config/default"))
+	c.kubectl("wait", "--for=condition=Established", "crd", "--all")
+	c.kubectl("apply", "-f", first.WriteFile("/etc/anyvip.yaml", read(t, config)))
+	c.kubectl("-n", "anyvip-system", "wait", "--for=create", "daemonset/anyvip-agent", "--timeout=3m")
+	c.kubectl("-n", "anyvip-system", "wait", "--for=jsonpath={.status.numberReady}=3", "daemonset/anyvip-agent", "--timeout=3m")
+	c.kubectl("wait", "--for=condition=Ready", "vipadvertisement/api", "--timeout=3m")
+	waitRequests(c.Lab, load, 200) // past the graceful restart time
+	report := load.Stop()
+	must(t, report.Err())
+	t.Logf("%d requests, none failed", len(report))
+	for _, changes := range routes {
+		if len(changes()) > 1 {
+			t.Errorf("a route changed: %v", changes())
+		}
+	}
+
+	t.Log("Every node loses power.")
+	for _, m := range c.machines {
+		m.CutOff()
+		m.PowerOff()
+		m.IP("link delete anyvip0")
+	}
+	c.Spine.WaitVia(lab.VIP)
+	for _, m := range c.machines {
+		m.Reconnect()
+		m.Boot()
+		m.StartContainerd()
+		c.startKubelet(m)
+	}
+	c.waitAllAnnounce()
+	c.kubectl("create", "namespace", "after-the-power-cut")
+}
+
+// prepare gives each machine what a kubeadm host has, and anyvip's files.
+func (c *kubeadmCluster) prepare(config string) {
+	t := c.t
+	c.version = strings.TrimSpace(c.Client.Run(lab.Tool(t, "kubeadm"), "version", "-o", "short"))
+	images := []string{cluster.Pause(t, c.Lab), cluster.Anyvip(t, c.Lab), cluster.ScratchImage(t, c.Lab, "localhost/etcd:3.4.16", lab.Tool(t, "etcd"))}
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		images = append(images, cluster.ScratchImage(t, c.Lab, "localhost/"+name+":"+c.version, lab.Tool(t, name)))
+	}
+	for i, rack := range c.Racks {
+		m := cluster.NewMachine(t, c.Lab, rack.AddNode(fmt.Sprint("cp", i+1)))
+		c.machines = append(c.machines, m)
+		m.InstallCNI(netip.MustParsePrefix(fmt.Sprintf("10.244.%d.0/24", i+1)))
+		m.StartContainerd(images...)
+		m.WriteFile("/etc/kubernetes/patches/etcd.yaml", etcdPatch)
+		must(t, os.Chmod(m.Path(m.WriteFile("/var/lib/bin/systemctl", read(t, "testdata/systemctl"))), 0o755))
+		c.startKubelet(m)
+		m.Run(lab.Binary(t, "anyvip"), "render", "kubeadm", "--config", m.WriteFile("/etc/anyvip.yaml", read(t, config)), "--dir=/")
+	}
+	t.Cleanup(func() {
+		for _, m := range c.machines {
+			if t.Failed() {
+				t.Logf("on %s:\n%s", m.Name, m.PodLogs("anyvip"))
+			}
+		}
+	})
+}
+
+func (c *kubeadmCluster) initConfig() string {
+	return fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+bootstrapTokens: [{token: %s}]
+certificateKey: %s%s---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+controlPlaneEndpoint: %s
+kubernetesVersion: %s
+imageRepository: localhost
+etcd: {local: {imageTag: 3.4.16}}
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+%s`, kubeadmToken, certificateKey, kubeadmNode, kubeadmEndpoint, c.version, cluster.KubeletSettings)
+}
+
+func (c *kubeadmCluster) joinConfig() string {
+	return fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta4
+kind: JoinConfiguration
+discovery: {bootstrapToken: {apiServerEndpoint: %q, token: %s, unsafeSkipCAVerification: true}}
+controlPlane: {certificateKey: %s}%s`, kubeadmEndpoint, kubeadmToken, certificateKey, kubeadmNode)
+}
+
+func (c *kubeadmCluster) startKubelet(m *cluster.Machine) {
+	m.Start("/var/lib/bin/systemctl", "supervise", lab.Tool(c.t, "kubelet"))
+}
+
+// startProxy runs kube-proxy on the host, since an image from scratch has no nft.
+func (c *kubeadmCluster) startProxy(m *cluster.Machine) {
+	m.Start(lab.Tool(c.t, "kube-proxy"), "--kubeconfig=/etc/kubernetes/admin.conf", "--proxy-mode=nftables",
+		"--conntrack-max-per-core=0", "--oom-score-adj=0", "--cluster-cidr="+cluster.PodNetwork)
+}
+
+func (c *kubeadmCluster) kubeadm(m *cluster.Machine, args ...string) {
+	c.t.Helper()
+	start, kubeadm := time.Now(), lab.Tool(c.t, "kubeadm")
+	m.Run("env", slices.Concat([]string{"PATH=/var/lib/bin:" + filepath.Dir(kubeadm) + ":" + os.Getenv("PATH"), kubeadm}, args)...)
+	c.t.Logf("kubeadm %s on %s: %.0fs", args[0], m.Name, time.Since(start).Seconds())
+}
+
+func (c *kubeadmCluster) kubectl(args ...string) {
+	c.t.Helper()
+	c.machines[0].Run(lab.Tool(c.t, "kubectl"), append([]string{"--kubeconfig=/etc/kubernetes/admin.conf"}, args...)...)
+}
+
+func (c *kubeadmCluster) waitAllAnnounce() {
+	c.t.Helper()
+	var leaves []string
+	for i, m := range c.machines {
+		c.Racks[i].Leaf.WaitVia(lab.VIP, m.Name)
+		leaves = append(leaves, c.Racks[i].Leaf.Name)
+	}
+	c.Spine.WaitVia(lab.VIP, leaves...)
+	c.Client.WaitAnswers(apiURL, "kube-apiserver")
+}
