@@ -64,11 +64,21 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 		if o.Resource == nil {
 			continue
 		}
-		errs = append(errs, r.write(ctx, o))
+		var changes []overview.Change
 		if last, ok := r.last[o.Resource.GetUID()]; ok {
-			for _, c := range o.ChangesSince(last) {
-				r.event(o, c.Fault, c.Reason, "NodeChanged", c.Message)
+			changes = o.ChangesSince(last)
+		}
+		newVerdict, err := r.write(ctx, o)
+		errs = append(errs, err)
+		if newVerdict && !slices.ContainsFunc(changes, func(c overview.Change) bool { return c.Reason == o.Ready.Reason }) {
+			changes = append(changes, overview.Change{Reason: o.Ready.Reason, Message: o.Ready.Message, Fault: o.Ready.Status == metav1.ConditionFalse})
+		}
+		for _, c := range changes {
+			kind := corev1.EventTypeNormal
+			if c.Fault {
+				kind = corev1.EventTypeWarning
 			}
+			r.events.Eventf(o.Resource, nil, kind, string(c.Reason), "Observe", "%s", c.Message)
 		}
 		seen[o.Resource.GetUID()] = o
 	}
@@ -76,7 +86,8 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 	return ctrl.Result{}, errors.Join(errs...)
 }
 
-func (r *statusReconciler) write(ctx context.Context, o overview.Object) error {
+// write stores the status, and reports whether Ready has settled on something new.
+func (r *statusReconciler) write(ctx context.Context, o overview.Object) (bool, error) {
 	updated := o.Resource.DeepCopyObject().(client.Object)
 	var status *v1alpha1.BGPPeerStatus
 	switch u := updated.(type) {
@@ -87,32 +98,22 @@ func (r *statusReconciler) write(ctx context.Context, o overview.Object) error {
 	}
 	old := status.DeepCopy()
 	status.ObservedGeneration, status.Summary = updated.GetGeneration(), o.Summary
-	for name, c := range map[string]overview.Condition{v1alpha1.ConditionReady: o.Ready, v1alpha1.ConditionDegraded: o.Degraded} {
+	set := func(name string, c overview.Condition) {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 			Type: name, Status: c.Status, Reason: string(c.Reason), Message: c.Message, ObservedGeneration: status.ObservedGeneration,
 		})
 	}
+	set(v1alpha1.ConditionReady, o.Ready)
+	set(v1alpha1.ConditionDegraded, o.Degraded)
 	if equality.Semantic.DeepEqual(old, status) {
-		return nil
+		return false, nil
 	}
 	err := r.client.Status().Update(ctx, updated)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil // The newer version is on its way to the cache, and brings another pass.
+		return false, nil // The newer version is on its way to the cache, and brings another pass.
 	} else if err != nil {
-		return err
+		return false, err
 	}
 	was := meta.FindStatusCondition(old.Conditions, v1alpha1.ConditionReady)
-	if o.Ready.Status != metav1.ConditionUnknown && (was == nil || was.Status != o.Ready.Status || was.Reason != string(o.Ready.Reason)) {
-		o.Resource = updated
-		r.event(o, o.Ready.Status == metav1.ConditionFalse, o.Ready.Reason, "ReadinessChanged", o.Ready.Message)
-	}
-	return nil
-}
-
-func (r *statusReconciler) event(o overview.Object, fault bool, reason v1alpha1.Reason, action, message string) {
-	kind := corev1.EventTypeNormal
-	if fault {
-		kind = corev1.EventTypeWarning
-	}
-	r.events.Eventf(o.Resource, nil, kind, string(reason), action, "%s", message)
+	return o.Ready.Status != metav1.ConditionUnknown && (was == nil || was.Status != o.Ready.Status || was.Reason != string(o.Ready.Reason)), nil
 }

@@ -14,7 +14,7 @@ spec:
     resourceRules:
       - apiGroups: [anyvip.dev]
         apiVersions: ["*"]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE, UPDATE, DELETE]
         resources: [bgpnodestates]
         scope: Cluster
   matchConditions:
@@ -22,7 +22,7 @@ spec:
       expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:anyvip-agent$')
   validations:
     - expression: >-
-        object.metadata.name in
+        (oldObject == null ? object : oldObject).metadata.name in
         request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
       message: an agent may write only the BGPNodeState of the node that its token is bound to
       reason: Forbidden

@@ -12,10 +12,11 @@ rules:
   - apiGroups: [anyvip.dev]
     resources: [bgppeers, vipadvertisements]
     verbs: [list, watch]
-  # agent-policy.yaml narrows the writes to the agent's own node.
+  # agent-policy.yaml narrows the writes to the agent's own node. Where owner references
+  # are guarded, as on OpenShift, changing one takes the right to delete.
   - apiGroups: [anyvip.dev]
     resources: [bgpnodestates]
-    verbs: [get, create, update]
+    verbs: [get, create, update, delete]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]

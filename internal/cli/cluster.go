@@ -37,6 +37,10 @@ func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 	return f
 }
 
+func addStateDirFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("state-dir", "", "ask the agent on this host that has this state folder, not the cluster")
+}
+
 // client knows the core types, anyvip's, and any that more adds.
 func (f *clusterFlags) client(more ...func(*runtime.Scheme) error) (client.Client, error) {
 	log.SetLogger(logr.Discard())

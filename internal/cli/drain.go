@@ -2,25 +2,56 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/internal/control"
 )
 
-const adminDrain = v1alpha1.DrainAnnotationPrefix + "admin"
+// drainTarget is a node, reached through the cluster or through its agent's socket.
+type drainTarget struct {
+	name string
+	// set drains the node, or undrains it if reason is empty.
+	set    func(ctx context.Context, reason string) error
+	report func(ctx context.Context) (v1alpha1.NodeStatus, error)
+	// irreplaceable lists the VIPs that are known to have no other node.
+	irreplaceable []string
+	// silent says why the node's reports cannot be believed, if so.
+	silent string
+}
+
+// addDrainTarget gives cmd its argument and flags, and returns what reads them.
+func addDrainTarget(cmd *cobra.Command) func(args []string) (drainTarget, error) {
+	cmd.Args = cobra.MaximumNArgs(1)
+	flags, stateDir := addClusterFlags(cmd), addStateDirFlag(cmd)
+	return func(args []string) (drainTarget, error) {
+		name := strings.Join(args, "")
+		if *stateDir != "" {
+			return localTarget(cmd.Context(), *stateDir, name)
+		} else if name == "" {
+			return drainTarget{}, errors.New("name the node, or give --state-dir for the agent on this host")
+		}
+		return clusterTarget(cmd, flags, name)
+	}
+}
+
+func localTarget(ctx context.Context, stateDir, name string) (drainTarget, error) {
+	t := drainTarget{
+		set:    func(ctx context.Context, reason string) error { return control.Drain(ctx, stateDir, reason) },
+		report: func(ctx context.Context) (v1alpha1.NodeStatus, error) { return control.Status(ctx, stateDir) },
+	}
+	status, err := t.report(ctx)
+	if t.name = status.Node; err == nil && name != "" && name != t.name {
+		err = fmt.Errorf("the agent in %s is that of %s, not %s", stateDir, t.name, name)
+	}
+	return t, err
+}
 
 func newDrain() *cobra.Command {
 	cmd := &cobra.Command{
@@ -28,118 +59,86 @@ func newDrain() *cobra.Command {
 		Short: "Move all VIPs' traffic off a node",
 		Long: `Make a node's routes least preferred, withdraw them after each VIP's drainTime, and
 wait for that. The node stays drained, across reboots too, until "anyvip undrain".`,
-		Example: `  anyvip drain master-2 --reason "new NIC" && kubectl drain master-2 --ignore-daemonsets`,
-		Args:    cobra.ExactArgs(1),
+		Example: `  anyvip drain master-2 --reason "new NIC" && kubectl drain master-2 --ignore-daemonsets
+  anyvip drain --state-dir /var/lib/anyvip`,
 	}
-	flags := addClusterFlags(cmd)
+	target := addDrainTarget(cmd)
 	reason := cmd.Flags().String("reason", "maintenance", "why, as shown in status")
 	force := cmd.Flags().Bool("force", false, "drain even the last node that announces a VIP")
 	timeout := cmd.Flags().Duration("timeout", 11*time.Minute, "how long to wait for the routes to go; 0 does not wait")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cluster, c, err := flags.overview(cmd)
+		if *reason == "" {
+			return errors.New("--reason is empty")
+		}
+		t, err := target(args)
 		if err != nil {
 			return err
 		}
-		node, err := cluster.Node(args[0])
-		if err != nil {
-			return err
-		}
-		if vips := servedOnlyBy(cluster, node.Name); len(vips) > 0 && !*force {
+		if len(t.irreplaceable) > 0 && !*force {
 			return fmt.Errorf("no other node announces %s, which would become unreachable; --force drains %s all the same",
-				strings.Join(vips, ", "), node.Name)
+				strings.Join(t.irreplaceable, ", "), t.name)
 		}
-		if _, err := setDrain(cmd.Context(), c, node.Name, reason); err != nil {
+		if err := t.set(cmd.Context(), *reason); err != nil {
 			return err
 		}
-		switch {
-		case node.Reason != "":
-			return fmt.Errorf("%s is marked to drain, but may still announce: %s", node.Name, node.Message)
-		case *timeout == 0:
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is draining\n", node.Name)
-		default:
-			if err := awaitWithdrawal(cmd.Context(), c, node.Name, *timeout); err != nil {
-				return err
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is drained\n", node.Name)
+		if *timeout == 0 {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is marked to drain\n", t.name)
+			return nil
 		}
+		if err := t.await(cmd.Context(), *timeout, func(v v1alpha1.VIPStatus) bool { return v.State == v1alpha1.VIPWithdrawn }); err != nil {
+			return fmt.Errorf("%s is marked to drain, but may still announce: %w", t.name, err)
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%s is drained\n", t.name)
 		return nil
 	}
 	return cmd
 }
 
 func newUndrain() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "undrain NODE",
-		Short: "Let a drained node announce again",
-		Args:  cobra.ExactArgs(1),
-	}
-	flags := addClusterFlags(cmd)
+	cmd := &cobra.Command{Use: "undrain NODE", Short: "Let a drained node announce again"}
+	target := addDrainTarget(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := flags.client()
+		t, err := target(args)
 		if err != nil {
 			return err
 		}
-		node, err := setDrain(cmd.Context(), c, args[0], nil)
-		if err != nil {
+		if err := t.set(cmd.Context(), ""); err != nil {
 			return err
 		}
-		for _, key := range slices.Sorted(maps.Keys(node.Annotations)) {
-			if strings.HasPrefix(key, v1alpha1.DrainAnnotationPrefix) {
-				return fmt.Errorf("%s is still drained by its annotation %s: %s", node.Name, key, node.Annotations[key])
-			}
+		if t.silent != "" {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is no longer marked to drain, but %s\n", t.name, t.silent)
+			return nil
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s is no longer drained\n", node.Name)
+		if err := t.await(cmd.Context(), 15*time.Second, func(v v1alpha1.VIPStatus) bool { return v.Reason != v1alpha1.ReasonNodeDrained }); err != nil {
+			return fmt.Errorf("this drain is lifted, but %s has not returned: %w", t.name, err)
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%s is no longer drained\n", t.name)
 		return nil
 	}
 	return cmd
 }
 
-// setDrain sets the administrator's annotation, or removes it if reason is nil.
-func setDrain(ctx context.Context, c client.Client, name string, reason *string) (*corev1.Node, error) {
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]any{adminDrain: reason}}})
-	if err != nil {
-		return nil, err
+// await waits until done holds for each VIP that the node reports.
+func (t drainTarget) await(ctx context.Context, timeout time.Duration, done func(v1alpha1.VIPStatus) bool) error {
+	if t.silent != "" {
+		return errors.New(t.silent)
 	}
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	return node, c.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch))
-}
-
-// servedOnlyBy lists the VIPs that node has a route for, and no other announces.
-func servedOnlyBy(c overview.Cluster, node string) []string {
-	here, elsewhere := map[string]bool{}, map[string]bool{}
-	for _, o := range c.Advertisements {
-		for _, e := range o.Entries {
-			if e.Node != node && e.Up() {
-				elsewhere[e.Address] = true
-			} else if e.Node == node && (e.Up() || e.State == string(v1alpha1.VIPLastResort)) {
-				here[e.Address] = true
-			}
-		}
-	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(here)), func(vip string) bool { return elsewhere[vip] })
-}
-
-func awaitWithdrawal(ctx context.Context, c client.Client, node string, timeout time.Duration) error {
 	var cause error
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
-		var state v1alpha1.BGPNodeState
-		// The drain itself may move the API's VIP, and break this connection.
-		if err := c.Get(ctx, client.ObjectKey{Name: node}, &state); err != nil {
-			if cause == nil || ctx.Err() == nil {
-				cause = err
-			}
-			return false, nil
-		}
-		for _, v := range state.Status.VIPs {
-			if v.State != v1alpha1.VIPWithdrawn {
-				cause = fmt.Errorf("%s is still %s", v.Address, v.State)
-				return false, nil
+		// A drain may move the API's own VIP and break this connection, so errors are not final.
+		status, err := t.report(ctx)
+		for _, v := range status.VIPs {
+			if !done(v) {
+				err = errors.New(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", v.Address, v.State, v.Message), ": "))
 			}
 		}
-		return true, nil
+		if cause == nil || ctx.Err() == nil {
+			cause = err
+		}
+		return err == nil, nil
 	})
 	if err != nil {
-		return fmt.Errorf("%s is marked to drain, but after %v: %w", node, timeout, cause)
+		return cause
 	}
 	return nil
 }

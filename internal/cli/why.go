@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/control"
 	"anyvip.dev/anyvip/internal/overview"
 )
 
@@ -37,13 +38,23 @@ func newWhy() *cobra.Command {
 		Short: "Explain why each node does or does not announce a VIP",
 		Long:  "Explain why each node does or does not announce a VIP, and what to do about it.\nVIP is an address, or the name of a VIPAdvertisement.",
 		Example: `  anyvip why 10.200.0.1
-  anyvip why api --node master-2`,
+  anyvip why api --node master-2
+  anyvip why api --state-dir /var/lib/anyvip`,
 		Args: cobra.ExactArgs(1),
 	}
 	flags, output := addClusterFlags(cmd), addOutputFlag(cmd)
 	node := cmd.Flags().String("node", "", "explain only this node")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	stateDir := addStateDirFlag(cmd)
+	read := func() (overview.Cluster, error) {
+		if *stateDir != "" {
+			report, err := control.Status(cmd.Context(), *stateDir)
+			return overview.OfNode(report).Summarize(), err
+		}
 		c, _, err := flags.overview(cmd)
+		return c, err
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c, err := read()
 		if err != nil {
 			return err
 		}

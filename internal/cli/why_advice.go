@@ -12,6 +12,7 @@ var advice = map[api.Reason]string{
 	api.ReasonBackendError:       "The probe got no proper answer. Try the check's URL with curl on the node, and check http against https.",
 	api.ReasonCheckUnauthorized:  "The backend wants credentials. Give the check a token, or a clientCert and clientKey, or allow anonymous access to its path.",
 	api.ReasonCheckTLSError:      "The TLS handshake fails. Check the ca, and that the backend's certificate is valid for the URL's host.",
+	api.ReasonWrongBackend:       "Another server answers on the checked port. If it is the right one, correct the check's serverName.",
 	api.ReasonCredentialsMissing: "Supply the file or the Secret that the check names. The DaemonSet sees files under /etc/anyvip, and Secrets in its own namespace.",
 	api.ReasonTargetNotLocal:     "A check may probe only the node itself. Use localhost in its URL.",
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,6 +39,20 @@ func Load(ctx context.Context, r client.Reader, namespace string) (*Snapshot, er
 		}
 	}
 	return s, r.List(ctx, &s.Pods, client.UnsafeDisableDeepCopy, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: AgentPods})
+}
+
+// OfNode makes a snapshot of one agent's report, as if all its objects came from files.
+func OfNode(report v1alpha1.NodeStatus) *Snapshot {
+	for i := range report.Sessions {
+		report.Sessions[i].Generation = 0
+	}
+	for i := range report.VIPs {
+		report.VIPs[i].Generation = 0
+	}
+	s, name := &Snapshot{}, metav1.ObjectMeta{Name: report.Node}
+	s.Nodes.Items = []corev1.Node{{ObjectMeta: name}}
+	s.States.Items = []v1alpha1.BGPNodeState{{ObjectMeta: name, Status: report}}
+	return s
 }
 
 // Node is one Node and what its agent says.

@@ -75,7 +75,8 @@ var validationCases = []struct {
 		values(`ca: {file: /a} | ca: {file: "", secretRef: {name: a, key: b}}, token: {file: /t} | ca: {file: /a}, clientCert: {file: /c}, clientKey: {file: /k}`),
 		values(`ca: {} | ca: {file: a} | ca: {file: /a, secretRef: {name: a, key: b}} | ca: {secretRef: {name: a}} | token: {file: /t} | clientCert: {file: /c}, clientKey: {file: /k} | ` +
 			`ca: {file: /a}, clientCert: {file: /c} | ca: {file: /a}, clientKey: {file: /k}`)},
-	{vip, aCheck("http: {url: 'http://localhost', $}"), "needs an https URL", nil, values(`ca: {file: /a}`)},
+	{vip, aCheck("http: {url: 'http://localhost', $}"), "needs an https URL", values(`serverName: ""`), values(`ca: {file: /a} | serverName: a`)},
+	{vip, aCheck("http: {url: 'https://localhost', serverName: '$'}"), "serverName", values(`api.example.com | a`), values(`API | *.example.com | a..b | a:443`)},
 	{vip, aVIP + "communities: $", "communities",
 		values(`["0:0", "65535:65535", "4294967295:1:2", no-export, no-advertise] | ` + list(32, `"1:%d"`)),
 		values(`["65536:1"] | ["1:65536"] | ["4294967296:1:2"] | ["1"] | [100] | ["1:2:3:4"] | ["1:"] | ["-1:2"] | [NO_EXPORT] | ["1:99999999999999999999"] | ` + list(33, `"1:%d"`))},

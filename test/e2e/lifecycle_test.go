@@ -1,0 +1,197 @@
+package e2e
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"anyvip.dev/anyvip/test/cluster"
+	"anyvip.dev/anyvip/test/lab"
+)
+
+var (
+	apiOnly  = map[string]string{apiVIP: apiURL + "/version"}
+	bothVIPs = map[string]string{apiVIP: apiURL + "/version", ingressVIP: ingressURL}
+)
+
+// TestLifecycle takes one cluster from day 0 to the uninstall. Each step builds on the last.
+func TestLifecycle(t *testing.T) {
+	s := startSite(t)
+	for _, step := range []struct {
+		name string
+		run  func()
+		long bool
+	}{
+		{"install", s.install, false},
+		{"confinement", s.checkConfinement, false},
+		{"upgrade with graceful restart", s.upgradeGracefully, false},
+		{"a dead node", s.loseNode, true},
+		{"a power cut", s.losePower, true},
+		{"upgrade without graceful restart", s.upgradePlainly, false},
+		{"a dead manager", s.loseManager, false},
+		{"uninstall", s.uninstall, false},
+	} {
+		if step.long && testing.Short() {
+			continue
+		}
+		start := time.Now()
+		step.run()
+		if t.Failed() {
+			t.Fatalf("%s failed", step.name)
+		}
+		t.Logf("%s: passed in %v", step.name, time.Since(start).Round(time.Second))
+	}
+}
+
+func (s *site) install() {
+	s.unnoticed(apiOnly, func() {
+		s.Kubectl("", "apply", "-k", s.config("default"))
+		s.waitAgents(cluster.Image)
+		s.Kubectl("", "apply", "-k", s.config("samples"))
+		s.waitHealthy()
+	})
+	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2", "worker")
+}
+
+// checkConfinement asks the kernel about the worker's agent, which runs in a pod.
+func (s *site) checkConfinement() {
+	got := s.worker.Run("sh", "-c", `
+		for p in /proc/[0-9]*; do grep -qz -- '^--node-name=' $p/cmdline && break; done 2>/dev/null
+		awk '/^(CapEff|NoNewPrivs|Seccomp):/ {print $1, $2}' $p/status
+		awk '$2 == "/" || $2 == "/etc/anyvip" {print $2, substr($4, 1, 2)}' $p/mounts
+		find /var/lib/anyvip -type s -printf 'socket %U %m\n'`)
+	const netAdminAndRaw = "0000000000003000"
+	if want := "CapEff: " + netAdminAndRaw + "\nNoNewPrivs: 1\nSeccomp: 2\n/ ro\n/etc/anyvip ro\nsocket 0 600\n"; got != want {
+		s.t.Errorf("the agent has:\n%swant:\n%s", got, want)
+	}
+}
+
+func (s *site) upgradeGracefully() {
+	conns := make([]*lab.Conn, 100)
+	askAll := func() {
+		for _, conn := range conns {
+			_, err := conn.Ask()
+			must(s.t, err)
+		}
+	}
+	for i := range conns {
+		conns[i] = s.fabric.Client.Connect(ingressVIP + ":80")
+	}
+	askAll()
+	s.unnoticed(bothVIPs, func() {
+		s.upgrade("second")
+		s.waitHealthy()
+	})
+	askAll()
+}
+
+func (s *site) upgradePlainly() {
+	for _, leaf := range s.fabric.Leaves() {
+		leaf.Stop()
+		leaf.Options.NoGracefulRestart = true
+		leaf.Start()
+	}
+	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2", "worker")
+	s.waitHealthy()
+	load := s.fabric.Client.StartLoad(ingressURL, lab.LoadOptions{PerSecond: 100})
+	s.upgrade("third")
+	s.waitHealthy()
+	// A rehash may reset a request that is under way, but every connection must open.
+	report := load.Stop()
+	for _, request := range report.Failures() {
+		if op, ok := errors.AsType[*net.OpError](request.Err); !ok || op.Op == "dial" {
+			s.t.Errorf("at %s: %v", request.Start.Format(time.StampMilli), request.Err)
+		}
+	}
+	s.t.Logf("%d of %d requests failed", len(report.Failures()), len(report))
+}
+
+func (s *site) loseManager() {
+	sessions := s.sessions()
+	s.unnoticed(bothVIPs, func() {
+		killed := ""
+		for _, m := range s.Machines {
+			killed += m.Run("sh", "-c", `for p in /proc/[0-9]*; do
+				if grep -qzx /anyvip-manager $p/cmdline 2>/dev/null; then kill -KILL ${p#/proc/} && echo killed; fi
+			done`)
+		}
+		if !strings.Contains(killed, "killed") {
+			s.t.Error("found no manager to kill")
+		}
+		s.Kubectl("", "delete", namespace, "deployment/anyvip-manager", "--cascade=foreground")
+		s.waitAgents("localhost/anyvip:third")
+	})
+	if now := s.sessions(); !slices.Equal(now, sessions) {
+		s.t.Errorf("the sessions changed from %v to %v", sessions, now)
+	}
+}
+
+func (s *site) powerOff(m *cluster.Machine) {
+	m.CutOff()
+	m.PowerOff()
+	m.IP("link delete anyvip0")
+}
+
+func (s *site) powerOn(m *cluster.Machine) {
+	m.Reconnect()
+	m.Boot()
+	s.StartNode(m)
+}
+
+func (s *site) loseNode() {
+	// The manager must not die with the node.
+	s.Kubectl("", "cordon", "worker")
+	s.Kubectl("", "delete", "pods", namespace, "--selector=app.kubernetes.io/name=anyvip-manager")
+	s.powerOff(s.worker)
+	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2")
+	s.waitSummary("vip/ingress", "2/3 nodes announcing")
+	s.powerOn(s.worker)
+	s.waitHealthy()
+}
+
+// losePower leaves the kubelets no way to the API, and so no pods, until the day-0
+// agents have brought its VIP back.
+func (s *site) losePower() {
+	for _, m := range s.Machines {
+		s.powerOff(m)
+	}
+	s.fabric.Spine.WaitVia(apiVIP)
+	s.fabric.Spine.WaitVia(ingressVIP)
+	for _, m := range s.Machines {
+		s.powerOn(m)
+	}
+	for _, m := range s.controlPlane {
+		s.startDay0Agent(m)
+	}
+	s.waitAPIRoutes()
+	s.waitAgents("localhost/anyvip:second")
+	s.waitHealthy()
+}
+
+func (s *site) uninstall() {
+	// With graceful restart, the way back to the day-0 agents is as smooth as the way there.
+	for _, leaf := range s.fabric.Leaves() {
+		leaf.Stop()
+		leaf.Options.NoGracefulRestart = false
+		leaf.Start()
+	}
+	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2", "worker")
+	s.waitHealthy()
+	s.unnoticed(apiOnly, func() {
+		s.Kubectl("", "delete", "-k", s.config("samples"))
+		s.fabric.Spine.WaitVia(ingressVIP)
+		s.Kubectl("", "delete", "-k", s.config("default"), "--ignore-not-found", "--timeout=3m")
+		for _, m := range s.controlPlane {
+			s.fabric.Until("the day-0 agent speaks on "+m.Name, func() bool {
+				out, code := m.CLI("status", "--state-dir", m.Path("/var/lib/anyvip"))
+				return code == 0 && strings.Contains(out, "Announced")
+			})
+		}
+	})
+	if links := s.worker.IP("link show"); strings.Contains(links, "anyvip0") {
+		s.t.Errorf("the worker is left with:\n%s", links)
+	}
+}
