@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -35,6 +36,20 @@ type AgentOptions struct {
 	ManagerPod string
 	// MaxSurge is how many nodes, or what share of them, upgrade at once.
 	MaxSurge intstr.IntOrString
+	// ExposeMetrics serves the agents' metrics on the node's address, not on loopback.
+	ExposeMetrics bool
+}
+
+// Validate names the manager's flag at fault.
+func (o AgentOptions) Validate() error {
+	if o.Image == "" && o.ManagerPod == "" {
+		return errors.New("outside its pod, the manager needs --agent-image")
+	}
+	n, err := intstr.GetScaledValueFromIntOrPercent(&o.MaxSurge, 100, true)
+	if err != nil || n < 1 || o.MaxSurge.Type == intstr.String && n > 100 {
+		return fmt.Errorf("--agent-max-surge is %q: give a number from 1, or a percentage from 1%% to 100%%", o.MaxSurge.String())
+	}
+	return nil
 }
 
 // daemonSetReconciler keeps the agents' DaemonSet in place. It applies on the
@@ -71,6 +86,11 @@ func (r *daemonSetReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 	ds.WithNamespace(r.Namespace).WithOwnerReferences(metav1ac.OwnerReference().
 		WithAPIVersion("v1").WithKind("ServiceAccount").WithName(account.Name).WithUID(account.UID))
 	ds.Spec.UpdateStrategy.RollingUpdate.WithMaxSurge(r.MaxSurge)
+	if r.ExposeMetrics {
+		hostIP := corev1ac.ObjectFieldSelector().WithAPIVersion("v1").WithFieldPath("status.hostIP")
+		ds.Spec.Template.Spec.Containers[0].WithArgs("--metrics-address=[$(HOST_IP)]:9179").
+			WithEnv(corev1ac.EnvVar().WithName("HOST_IP").WithValueFrom(corev1ac.EnvVarSource().WithFieldRef(hostIP)))
+	}
 	if err := r.setImage(ctx, ds.Spec.Template.Spec); err != nil {
 		return ctrl.Result{}, err
 	}

@@ -13,11 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/overview"
@@ -39,15 +36,9 @@ type statusReconciler struct {
 
 // SetupStatus makes mgr report status and Events.
 func SetupStatus(mgr ctrl.Manager, namespace string) error {
-	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
-	soon := handler.Funcs{
-		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { q.AddAfter(ctrl.Request{}, settle) },
-		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { q.AddAfter(ctrl.Request{}, settle) },
-		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { q.AddAfter(ctrl.Request{}, settle) },
-	}
 	b := ctrl.NewControllerManagedBy(mgr).Named("status")
 	for _, kind := range []client.Object{&v1alpha1.BGPPeer{}, &v1alpha1.VIPAdvertisement{}, &v1alpha1.BGPNodeState{}, &corev1.Node{}, &corev1.Pod{}} {
-		b = b.Watches(kind, soon)
+		b = b.Watches(kind, Enqueue(settle, Everything))
 	}
 	return b.Complete(&statusReconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder(Name), namespace: namespace})
 }

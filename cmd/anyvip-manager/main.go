@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/go-logr/logr"
+	_ "golang.org/x/crypto/x509roots/fallback" // The image has no CA bundle.
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -20,40 +21,51 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/controllers"
+	"anyvip.dev/anyvip/controllers/metal3"
 	"anyvip.dev/anyvip/internal/version"
 )
 
-// controller-runtime adds --kubeconfig.
-var (
-	namespace      = flag.String("namespace", v1alpha1.DefaultNamespace, "namespace of the agents, their Secrets and the manager's lease")
-	agentImage     = flag.String("agent-image", "", "image of the agents (default: that of --pod-name)")
-	agentMaxSurge  = flag.String("agent-max-surge", "1", "how many nodes upgrade their agent at once: a number or a percentage")
-	podName        = flag.String("pod-name", "", "the manager's own pod, whose image and pull secrets the agents use")
-	healthAddress  = flag.String("health-address", "0", "address of /healthz and /readyz; 0 is off")
-	metricsAddress = flag.String("metrics-address", "0", "address of /metrics; 0 is off")
-)
+type options struct {
+	agents                        controllers.AgentOptions
+	bareMetal                     metal3.Options
+	healthAddress, metricsAddress string
+}
 
 func main() {
+	// controller-runtime adds --kubeconfig.
+	var o options
 	var level slog.Level
+	flag.StringVar(&o.agents.Namespace, "namespace", v1alpha1.DefaultNamespace, "namespace of the agents, their Secrets and the manager's lease")
+	flag.StringVar(&o.agents.Image, "agent-image", "", "image of the agents (default: that of --pod-name)")
+	flag.StringVar(&o.agents.ManagerPod, "pod-name", "", "the manager's own pod, whose image and pull secrets the agents use")
+	flag.BoolVar(&o.agents.ExposeMetrics, "expose-agent-metrics", false, "serve the agents' metrics on the nodes' addresses, not on loopback")
+	surge := flag.String("agent-max-surge", "1", "how many nodes upgrade their agent at once: a number or a percentage")
+	flag.StringVar(&o.healthAddress, "health-address", "0", "address of /healthz and /readyz; 0 is off")
+	flag.StringVar(&o.metricsAddress, "metrics-address", "0", "address of /metrics; 0 is off")
 	flag.TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
+	o.bareMetal.AddFlags(flag.CommandLine)
 	flag.Parse()
+	o.agents.MaxSurge = intstr.Parse(*surge)
+
 	log := logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	ctrl.SetLogger(log)
 	klog.SetLogger(log)
 	log.Info("starting", "version", version.Version)
-	if err := run(); err != nil {
+	if err := o.run(); err != nil {
 		log.Error(err, "exiting")
 		os.Exit(1)
 	}
 }
 
-func run() error {
-	if *agentImage == "" && *podName == "" {
-		return errors.New("outside its pod, the manager needs --agent-image")
+func (o options) run() error {
+	if flag.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q: there are only flags", flag.Arg(0))
 	}
-	surge := intstr.Parse(*agentMaxSurge)
-	if n, err := intstr.GetScaledValueFromIntOrPercent(&surge, 100, true); err != nil || n < 1 || surge.Type == intstr.String && n > 100 {
-		return fmt.Errorf("--agent-max-surge is %q: give a number from 1, or a percentage from 1%% to 100%%", *agentMaxSurge)
+	name, setup := controllers.Name, o.setup
+	if o.bareMetal.Enabled {
+		name, setup = metal3.BareMetalName, func(mgr ctrl.Manager) error { return metal3.SetupBareMetal(mgr, o.bareMetal) }
+	} else if err := o.agents.Validate(); err != nil {
+		return err
 	}
 	config, err := ctrl.GetConfig()
 	if err != nil {
@@ -65,24 +77,27 @@ func run() error {
 	}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:                        scheme,
-		Cache:                         controllers.CacheOptions(*namespace),
-		Metrics:                       metricsserver.Options{BindAddress: *metricsAddress},
-		HealthProbeBindAddress:        *healthAddress,
+		Cache:                         controllers.CacheOptions(o.agents.Namespace),
+		Metrics:                       metricsserver.Options{BindAddress: o.metricsAddress},
+		HealthProbeBindAddress:        o.healthAddress,
 		LeaderElection:                true,
-		LeaderElectionID:              controllers.Name,
-		LeaderElectionNamespace:       *namespace,
+		LeaderElectionID:              name,
+		LeaderElectionNamespace:       o.agents.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 	})
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(
-		mgr.AddHealthzCheck("ping", healthz.Ping),
-		mgr.AddReadyzCheck("ping", healthz.Ping),
-		controllers.SetupDaemonSet(mgr, controllers.AgentOptions{Namespace: *namespace, Image: *agentImage, ManagerPod: *podName, MaxSurge: surge}),
-		controllers.SetupStatus(mgr, *namespace),
-	); err != nil {
+	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping), setup(mgr)); err != nil {
 		return err
 	}
 	return mgr.Start(ctrl.SetupSignalHandler())
+}
+
+func (o options) setup(mgr ctrl.Manager) error {
+	return errors.Join(
+		controllers.SetupDaemonSet(mgr, o.agents),
+		controllers.SetupStatus(mgr, o.agents.Namespace),
+		metal3.SetupInventory(mgr),
+	)
 }

@@ -30,7 +30,9 @@ spec:
             - --pod-name=$(POD_NAME)
             - --health-address=:8081
             - --metrics-address=:8080
+            - --expose-agent-metrics=$(EXPOSE_AGENT_METRICS)
           env:
+            - {name: EXPOSE_AGENT_METRICS, value: "false"}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
             - name: POD_NAME

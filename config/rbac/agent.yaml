@@ -18,7 +18,7 @@ rules:
     resources: [bgpnodestates]
     verbs: [get, create, update, delete]
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [nodes, namespaces]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -37,6 +37,11 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
+    verbs: [list, watch]
+  # The deletion of its account or namespace tells an agent that anyvip is uninstalled.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [anyvip-agent]
     verbs: [list, watch]
   # OpenShift: no narrower built-in SCC allows NET_ADMIN. The pod itself is not privileged.
   - apiGroups: [security.openshift.io]

@@ -18,6 +18,13 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  # A Node gets its rack's labels, and is drained, from its Metal3 host.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  - apiGroups: [metal3.io]
+    resources: [baremetalhosts, hardwaredata]
+    verbs: [list, watch]
   # Events about cluster-scoped objects are kept outside the manager's namespace.
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -10,6 +10,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  - apiGroups: [metal3.io]
+    resources: [baremetalhosts, hardwaredata]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -129,9 +129,10 @@ func TestManagerKeepsTheDaemonSet(t *testing.T) {
 	c.manager.Stop(syscall.SIGTERM)
 	c.kubectl("run", "manager", "-n", namespace, "--image=localhost/anyvip:next",
 		`--overrides={"spec": {"serviceAccountName": "anyvip-manager", "imagePullSecrets": [{"name": "pull"}]}}`)
-	c.startManager("--agent-image=", "--pod-name=manager", "--agent-max-surge=10%")
+	c.startManager("--agent-image=", "--pod-name=manager", "--agent-max-surge=10%", "--expose-agent-metrics")
 	waitImage("localhost/anyvip:next")
 	must(t, contains(fmt.Sprint(ds.Spec.Template.Spec.ImagePullSecrets, ds.Spec.UpdateStrategy.RollingUpdate.MaxSurge), "[{pull}] 10%"))
+	must(t, contains(fmt.Sprint(ds.Spec.Template.Spec.Containers[0]), "--metrics-address=[$(HOST_IP)]:9179", "status.hostIP"))
 }
 
 // Argo CD compares as client-side apply does, and Flux as server-side apply does.

@@ -22,9 +22,9 @@ func TestF2APIOutage(t *testing.T) {
 
 	// A refusal is noticed at once. Silence takes most of a minute, so only the long form has it.
 	refused, silent := s.nodes[0], s.nodes[1]
-	refused.api.close()
+	refused.api.Close()
 	if testing.Short() {
-		silent.api.close()
+		silent.api.Close()
 	} else {
 		silent.Nft(fmt.Sprintf("table inet api { chain in { type filter hook input priority 0; tcp dport %d drop; tcp sport %[1]d drop; }; }", apiPort))
 		time.Sleep(10 * time.Minute)
@@ -42,9 +42,9 @@ func TestF2APIOutage(t *testing.T) {
 	s.leaf.WaitVia(lab.VIP, silent.Name)
 
 	t.Log("both directions catch up")
-	refused.api.open()
+	refused.api.Open()
 	if testing.Short() {
-		silent.api.open()
+		silent.api.Open()
 	} else {
 		silent.Nft("delete table inet api")
 	}
@@ -100,7 +100,7 @@ func TestRebootWithoutTheAPI(t *testing.T) {
 	s.mustAnyvip("drain", "n2")
 
 	for _, n := range s.nodes {
-		n.api.close()
+		n.api.Close()
 		s.powerCut(n)
 		must(t, filepath.WalkDir(n.StateDir(), func(path string, entry fs.DirEntry, err error) error {
 			must(t, err)

@@ -1,14 +1,13 @@
 package operator
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"net"
 	"slices"
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -29,7 +28,7 @@ type site struct {
 type node struct {
 	*lab.Node
 	backend    *lab.Backend
-	api        *relay
+	api        *apiserver.Relay
 	kubeconfig string
 	agent      *lab.Agent
 }
@@ -43,10 +42,8 @@ func newSite(t testing.TB, nodes int, options lab.Options) *site {
 		n := &node{Node: s.fabric.Racks[0].AddNode(fmt.Sprint("n", i+1))}
 		s.addNode(n.Name, map[string]string{"name": n.Name})
 		n.backend = n.Serve(80)
-		n.api = &relay{host: n.Host, target: s.Address}
-		n.api.open()
-		t.Cleanup(func() { n.api.close() })
-		n.kubeconfig = s.Agent(n.Name).At(fmt.Sprint("127.0.0.1:", apiPort)).Kubeconfig()
+		n.api = s.Relay(n.Host, apiPort)
+		n.kubeconfig = s.Agent(n.Name).At(n.api.Address).Kubeconfig()
 		s.nodes = append(s.nodes, n)
 	}
 	return s
@@ -113,47 +110,4 @@ func (n *node) page(t testing.TB, path string) string {
 	must(t, err)
 	must(t, expect(response.StatusCode == 200, "%s of %s: %s: %s", path, n.Name, response.Status, body))
 	return string(body)
-}
-
-// relay makes the API server appear on apiPort of a lab host, as on a control-plane node.
-type relay struct {
-	host   *lab.Host
-	target string
-	close  func()
-}
-
-func (r *relay) open() {
-	listener := r.host.Listen(fmt.Sprint(":", apiPort))
-	ctx, cancel := context.WithCancel(context.Background())
-	r.close = func() {
-		cancel()
-		listener.Close()
-	}
-	go func() {
-		for {
-			near, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go r.carry(ctx, near)
-		}
-	}()
-}
-
-func (r *relay) carry(ctx context.Context, near net.Conn) {
-	defer near.Close()
-	far, err := net.Dial("tcp", r.target)
-	if err != nil {
-		return
-	}
-	defer far.Close()
-	ctx, ended := context.WithCancel(ctx)
-	defer ended()
-	for from, to := range map[net.Conn]net.Conn{near: far, far: near} {
-		go func() {
-			_, _ = io.Copy(to, from)
-			ended()
-		}()
-	}
-	<-ctx.Done()
 }
