@@ -79,6 +79,9 @@ func (s *sources) refresh() bool {
 		})
 		s.state.Advertisements = admit(s, v1alpha1.KindVIPAdvertisement, snapshot.Advertisements, s.state.Advertisements, s.checkAdvertisement)
 		s.state.Node = observeNode(snapshot.Node, s.state.Node)
+		if snapshot.Uninstalled {
+			s.state.Node = nil // nothing would be left to lift a drain, or to change a label
+		}
 	}
 
 	s.peers, s.config.Peers = overlay(files.Peers, files.Config.Peers, s.state.Peers, model.ParsePeer)

@@ -45,6 +45,8 @@ type Snapshot struct {
 	Secrets        []*corev1.Secret
 	// Node is nil if the API has none.
 	Node *corev1.Node
+	// Uninstalled says that anyvip is being removed from the cluster. All else is then empty.
+	Uninstalled bool
 }
 
 // Client follows the API.
@@ -53,7 +55,8 @@ type Client struct {
 	changed func()
 	dialer  dialer
 
-	ours, core *rest.RESTClient
+	ours, core   *rest.RESTClient
+	installation *installation
 
 	peers, advertisements, secrets, nodes *follower
 	snapshot                              atomic.Pointer[Snapshot]
@@ -70,6 +73,7 @@ func Start(ctx context.Context, o Options, changed func()) *Client {
 	c.advertisements = c.newFollower("vipadvertisements", &v1alpha1.VIPAdvertisement{}, &v1alpha1.VIPAdvertisementList{})
 	c.secrets = c.newFollower("secrets", &corev1.Secret{}, &corev1.SecretList{})
 	c.nodes = c.newFollower("nodes", &corev1.Node{}, &corev1.NodeList{})
+	c.installation = c.newInstallation()
 	go func() {
 		for c.note("connect", c.connect()) != nil {
 			select {
@@ -78,6 +82,7 @@ func Start(ctx context.Context, o Options, changed func()) *Client {
 			case <-time.After(time.Second):
 			}
 		}
+		c.installation.follow(ctx, c.core, o.Namespace)
 		go c.peers.run(ctx, c.ours, "", "")
 		go c.advertisements.run(ctx, c.ours, "", "")
 		go c.secrets.run(ctx, c.core, o.Namespace, "")
@@ -96,6 +101,7 @@ func (c *Client) connect() error {
 	}
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Secret{}, &corev1.SecretList{}, &corev1.Node{}, &corev1.NodeList{})
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, &corev1.Namespace{}, &corev1.NamespaceList{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return err
@@ -124,6 +130,11 @@ func (c *Client) Snapshot() *Snapshot { return c.snapshot.Load() }
 func (c *Client) publish() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.installation.removed() {
+		c.snapshot.Store(&Snapshot{Uninstalled: true})
+		c.changed()
+		return
+	}
 	if !c.peers.synced.Load() || !c.advertisements.synced.Load() || !c.secrets.synced.Load() || !c.nodes.synced.Load() {
 		return
 	}
