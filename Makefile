@@ -6,7 +6,7 @@ TOOLS   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/anyvip
 # The cluster tests have a target of their own, since they need a container runtime.
 TEST_PKGS = $(shell go list $(PKGS) | grep -v /test/e2e)
 
-.PHONY: help build image test test-long e2e demo bench lint generate check-generated
+.PHONY: help build image test test-long e2e chaos endurance demo bench lint generate check-generated
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -29,6 +29,14 @@ test-long: ## Run the tests in their long forms too (as root)
 e2e: ## Run the shipped image and manifests on real kubelets (as root; SHORT=1 for less)
 	hack/tools.sh lab cluster
 	go test -count 1 -timeout 40m $(if $(SHORT),-short) ./test/e2e/...
+
+chaos: ## Inject 1,000 random faults into five labs (as root; SEED=n for other schedules)
+	hack/tools.sh lab
+	go test ./test/chaos -v -timeout 2h -run TestChaos -parallel 5 -labs 5 -faults 200 -slack 1s -seed $(or $(SEED),1)
+
+endurance: ## Saturate the machine for 15 minutes, then churn for 30 (as root)
+	hack/tools.sh lab
+	go test ./test/chaos -v -timeout 2h -run 'TestNoFalseAlarms|TestSoak' -saturate 15m -soak 30m
 
 demo: ## Watch three API servers share a VIP and fail over (as root)
 	hack/tools.sh demo

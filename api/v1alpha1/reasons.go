@@ -29,6 +29,7 @@ const (
 	ReasonRemoved          Reason = "Removed"
 	ReasonBootstrapDone    Reason = "BootstrapDone"
 	ReasonAddressConflict  Reason = "AddressConflict"
+	ReasonTooManyProbes    Reason = "TooManyProbes"
 	ReasonHostNetworkError Reason = "HostNetworkError"
 	ReasonNoPeer           Reason = "NoPeer"
 	ReasonNoSession        Reason = "NoSession"

@@ -87,10 +87,16 @@ func (c *conn) read(timeout time.Duration) (wire.BGPBody, error) {
 	if err := c.tcp.SetReadDeadline(deadline); err != nil {
 		return nil, err
 	}
-	header, body, err := c.readFrame()
+	m, err := c.decode()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, &fault{plan.Because(v1alpha1.ReasonHoldTimeExpired, "the peer sent nothing for %v", timeout), wire.BGP_ERROR_HOLD_TIMER_EXPIRED, 0}
-	} else if err != nil {
+	}
+	return m, err
+}
+
+func (c *conn) decode() (wire.BGPBody, error) {
+	header, body, err := c.readFrame()
+	if err != nil {
 		return nil, err
 	}
 	m, err := wire.ParseBGPBody(header, body, &wire.MarshallingOption{Use2ByteAS: !c.offer.fourByteASN})

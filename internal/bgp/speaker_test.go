@@ -2,6 +2,7 @@ package bgp
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -218,4 +219,28 @@ func TestRouterIDsWithoutIPv4(t *testing.T) {
 		}
 		seen[id] = true
 	}
+}
+
+// FuzzPeerInput feeds a peer's bytes to all that looks inside its messages.
+func FuzzPeerInput(f *testing.F) {
+	open, _ := openMessage(plan.Session{Remote: netip.IPv6Loopback(), Peer: model.Peer{SessionOptions: model.SessionOptions{GracefulRestartTime: time.Second}}}, netip.MustParseAddr("10.0.0.1"), true)
+	all, _ := wire.NewIPAddrPrefix(netip.MustParsePrefix("::/0"))
+	update, _ := (&sender{conn: &conn{}}).update(batch{&plan.Path{NextHop: netip.MustParseAddr("fe80::1")}, wire.RF_IPv6_UC}, []wire.PathNLRI{{NLRI: all}})
+	for _, m := range []*wire.BGPMessage{open, update, wire.NewBGPNotificationMessage(6, 2, nil)} {
+		data, _ := m.Serialize()
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var st Status
+		m, err := (&conn{in: bufio.NewReader(bytes.NewReader(data))}).decode()
+		switch m := m.(type) {
+		case *wire.BGPOpen:
+			st.Offer = readOffer(m, 1)
+		case *wire.BGPUpdate:
+			noteDefaults(m, netip.MustParseAddr("10.1.0.1"), &st)
+		}
+		if err != nil && explain(err).OK() || st.Gateway6.Is4() {
+			t.Errorf("got %+v, %v", st, err)
+		}
+	})
 }

@@ -23,6 +23,7 @@ func newStatus() *cobra.Command {
   anyvip status --state-dir /var/lib/anyvip -o json`,
 		Args: cobra.NoArgs,
 	}
+	cmd.AddCommand(newStatusHosts())
 	output := addOutputFlag(cmd)
 	cluster := addClusterFlags(cmd)
 	stateDir := cmd.Flags().String("state-dir", "", "ask the agent on this host that has this state folder, not the cluster")

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/manifest"
@@ -186,6 +189,22 @@ func TestPeerOrderChangesNothingAndOnlyVIPsGoOut(t *testing.T) {
 					t.Fatalf("seed %d: announces %v", seed, prefix)
 				}
 			}
+		}
+	}
+}
+
+func TestProbeLimitRefusesTheNewcomers(t *testing.T) {
+	var advs []model.Advertisement
+	for i := range 103 {
+		// Each has a check of its own, but for the last, which shares the first's.
+		check := model.Check{Port: uint16(i % 102), Interval: 20 * time.Millisecond}
+		advs = append(advs, model.Advertisement{
+			Nodes: labels.Everything(), Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 200, 0, byte(i)})}, Checks: []model.Check{check},
+		})
+	}
+	for i, v := range plan.VIPs(advs, node, host(), nil) {
+		if refused := v.Excluded.Reason == v1alpha1.ReasonTooManyProbes; refused != (i == 100 || i == 101) {
+			t.Errorf("advertisement %d: %+v", i, v.Excluded)
 		}
 	}
 }

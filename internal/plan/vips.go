@@ -38,12 +38,17 @@ func VIPs(advs []model.Advertisement, node Node, host Host, sessions []Session) 
 	}
 
 	var vips []VIP
+	budget := probeBudget{running: map[model.Check]bool{}}
 	for i := range advs {
 		adv := &advs[i]
+		selected := adv.Nodes.Matches(node.Labels)
+		affordable := selected && budget.admit(adv.Checks)
 		for _, addr := range adv.Addresses {
 			v := VIP{Address: addr, Advertisement: adv}
-			if !adv.Nodes.Matches(node.Labels) {
+			if !selected {
 				v.Excluded = Because(v1alpha1.ReasonNotSelected, "the node's labels do not match the nodeSelector %q", adv.Nodes)
+			} else if !affordable {
+				v.Excluded = Because(v1alpha1.ReasonTooManyProbes, "its checks would take the node past the limit of %d probes a second", maxProbeRate)
 			} else if by, ok := taken[addr]; ok {
 				v.Excluded = Because(v1alpha1.ReasonAddressConflict, "%v is %s", addr, by)
 			} else {
@@ -53,6 +58,32 @@ func VIPs(advs []model.Advertisement, node Node, host Host, sessions []Session) 
 		}
 	}
 	return vips
+}
+
+// maxProbeRate keeps later advertisements from starving the checks of earlier ones.
+const maxProbeRate = 5000
+
+type probeBudget struct {
+	running map[model.Check]bool
+	rate    float64
+}
+
+// admit takes on all of checks, or none.
+func (b *probeBudget) admit(checks []model.Check) bool {
+	rate := b.rate
+	for _, c := range checks {
+		if !b.running[c] {
+			rate += 1 / c.Interval.Seconds()
+		}
+	}
+	if rate > maxProbeRate {
+		return false
+	}
+	for _, c := range checks {
+		b.running[c] = true
+	}
+	b.rate = rate
+	return true
 }
 
 // BootstrapAdvertisement is the name of the one advertisement that a bootstrap machine serves.

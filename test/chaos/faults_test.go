@@ -1,0 +1,147 @@
+package chaos_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/test/lab"
+)
+
+const sigterm = syscall.SIGTERM
+
+// fault is one thing that can go wrong at a master, or at one of its uplinks.
+type fault struct {
+	name string
+	// loses lists the VIPs that the master must stop getting traffic for.
+	loses []string
+	// within is the documented time after which no request may fail; 0 if there is none.
+	within time.Duration
+	// alone is set if the fault touches more than one node, and so is not combined with another.
+	alone  bool
+	inject func(w *world, m *master, uplink int) (heal func())
+}
+
+var (
+	both    = []string{lab.VIP, ingressVIP}
+	api     = both[:1]
+	ingress = both[1:]
+)
+
+const (
+	atOnce   = 100 * time.Millisecond
+	byBFD    = 500 * time.Millisecond
+	byProbes = 1500 * time.Millisecond
+	// An agent's route outlives it by the restart time; its going rehashes connections.
+	byRestartTime = 5*time.Second + atOnce
+)
+
+func nothing() {}
+
+func freeze(p *lab.Process) func() {
+	p.Signal(syscall.SIGSTOP)
+	return func() { p.Signal(syscall.SIGCONT) }
+}
+
+var faults = []fault{
+	{"agent killed", both, byRestartTime, false, func(w *world, m *master, _ int) func() {
+		m.Agent.Kill()
+		return func() { w.startAgent(m) }
+	}},
+	{"agent frozen", both, byBFD, false, func(_ *world, m *master, _ int) func() { return freeze(m.Agent.Process) }},
+	{"agent stopped", both, atOnce, false, func(w *world, m *master, _ int) func() {
+		m.Agent.Signal(sigterm)
+		return func() { m.Agent.Wait(); w.startAgent(m) }
+	}},
+	{"agent replaced", nil, atOnce, false, func(w *world, m *master, _ int) func() {
+		old := m.Agent
+		w.startAgent(m)
+		return func() { old.Stop() }
+	}},
+	{"state corrupt, agent killed and restarted", nil, byRestartTime, false, func(w *world, m *master, _ int) func() {
+		m.Agent.Kill()
+		for _, name := range []string{"objects.json", "peers.json", "local.json"} {
+			must(w.t, os.WriteFile(filepath.Join(m.StateDir(), name), []byte(`{"format":1,"da`), 0o600))
+		}
+		w.startAgent(m)
+		return nothing
+	}},
+	{"state unwritable", nil, atOnce, true, func(w *world, m *master, _ int) func() {
+		limit := func(size uint64) {
+			must(w.t, unix.Prlimit(m.Agent.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
+		}
+		limit(0)
+		m.api.Kubectl("", "label", "node", m.Name, "--overwrite", fmt.Sprint("edit=", time.Now().UnixNano()))
+		m.Agent.WaitStatus(hasProblem(v1alpha1.ReasonStateError))
+		return func() { limit(unix.RLIM_INFINITY) }
+	}},
+	{"manager killed", nil, atOnce, true, func(w *world, _ *master, _ int) func() {
+		w.manager.Kill()
+		return w.startManager
+	}},
+	{"manager frozen", nil, atOnce, true, func(w *world, _ *master, _ int) func() {
+		w.manager.Kill() // it may have exited already, on losing its lease
+		w.startManager()
+		w.Until("the manager runs", func() bool { return w.manager.Log() != "" })
+		return freeze(w.manager)
+	}},
+	{"API server killed", api, atOnce, false, func(_ *world, m *master, _ int) func() {
+		m.api.Kill()
+		return m.api.Start
+	}},
+	{"API server frozen", api, byProbes, false, func(_ *world, m *master, _ int) func() { return freeze(m.api.Process) }},
+	{"etcd frozen", nil, atOnce, true, func(w *world, _ *master, _ int) func() { return freeze(w.etcd.Process) }},
+	{"router killed", ingress, atOnce, false, func(_ *world, m *master, _ int) func() {
+		m.Backend.Kill()
+		return m.Backend.Restore
+	}},
+	{"router frozen", ingress, byProbes, false, func(_ *world, m *master, _ int) func() {
+		m.Backend.Freeze()
+		return m.Backend.Restore
+	}},
+	{"router failing", ingress, byBFD, false, func(_ *world, m *master, _ int) func() {
+		m.Backend.Fail(503)
+		return m.Backend.Restore
+	}},
+	{"link down", nil, byBFD, false, func(_ *world, m *master, uplink int) func() {
+		leaf := m.Rack.Leaves[uplink]
+		leaf.IP("link set %s down", m.Name)
+		return func() { leaf.IP("link set %s up", m.Name) }
+	}},
+	{"packet loss", nil, 0, true, func(_ *world, m *master, uplink int) func() {
+		m.Nft(fmt.Sprintf("table inet loss { chain in { type filter hook prerouting priority -400; iif eth%d numgen random mod 3 == 0 drop; }; }", uplink))
+		return func() { m.Nft("delete table inet loss") }
+	}},
+	{"node cut off", both, byBFD, false, func(_ *world, m *master, _ int) func() {
+		m.CutOff()
+		return m.Reconnect
+	}},
+	{"switch restarted", nil, byProbes, true, func(_ *world, m *master, uplink int) func() {
+		leaf := m.Rack.Leaves[uplink]
+		leaf.Stop()
+		return leaf.Start
+	}},
+	{"bad file", nil, atOnce, false, func(w *world, m *master, _ int) func() {
+		m.Configure(w.files + webAdvertisement("stray", "10.200.9.9") + "---\nkind: [")
+		m.Agent.WaitStatus(hasProblem(v1alpha1.ReasonInvalidConfig))
+		return func() { m.Configure(w.files) }
+	}},
+	{"wrong AS for one switch", nil, byProbes, true, func(_ *world, m *master, uplink int) func() {
+		leaf := m.Rack.Leaves[uplink]
+		m.api.Kubectl(lab.Manifest("BGPPeer", leaf.Name, "address: "+leaf.Addr.String(), "localASN: 64999", "peerASN: 64998"), "create", "-f", "-")
+		return func() { m.api.Kubectl("", "delete", "bgppeer", leaf.Name) }
+	}},
+	{"address deleted", nil, atOnce, false, func(_ *world, m *master, uplink int) func() {
+		m.IP("address del %s/32 dev anyvip0", both[uplink])
+		return nothing
+	}},
+	{"anyvip0 deleted", nil, atOnce, false, func(_ *world, m *master, _ int) func() {
+		m.IP("link del anyvip0")
+		return nothing
+	}},
+}
