@@ -4,6 +4,7 @@ import (
 	"embed"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 	"strings"
 	"text/template"
@@ -30,10 +31,24 @@ type view struct {
 	Switch
 	AS       string
 	Families []family
-	Listen   []string
+	Listen   []listen
 	Ports    []string
 	// IPv6Sessions is true if IPv4 routes may come with IPv6 next hops.
 	IPv6Sessions bool
+}
+
+// listen prints as its subnet.
+type listen struct {
+	subnet netip.Prefix
+	// Local is the address that nodes in the subnet dial.
+	Local netip.Addr
+}
+
+func (l listen) String() string {
+	if !l.subnet.IsValid() {
+		return "<SUBNET>"
+	}
+	return l.subnet.String()
 }
 
 type family struct {
@@ -76,11 +91,13 @@ func newView(s Switch) view {
 			v.Ports = []string{"<PORT>"}
 		}
 		for _, subnet := range n.Subnets {
-			text := "<SUBNET>"
-			if subnet.IsValid() {
-				text = subnet.String()
+			l := listen{subnet: subnet}
+			for _, addr := range n.Dialled {
+				if !l.Local.IsValid() || addr.Is4() == subnet.Addr().Is4() {
+					l.Local = addr
+				}
 			}
-			v.Listen = append(v.Listen, text)
+			v.Listen = append(v.Listen, l)
 			ipv4Sessions = ipv4Sessions || subnet.Addr().Is4()
 			v.IPv6Sessions = v.IPv6Sessions || subnet.Addr().Is6()
 		}

@@ -40,6 +40,8 @@ type Route struct {
 // Nodes describes a switch's sessions with nodes.
 type Nodes struct {
 	ASNs []uint32
+	// Dialled are the switch's own addresses, as far as they are known.
+	Dialled []netip.Addr
 	// Subnets are where numbered sessions come from.
 	Subnets []netip.Prefix
 	// Ports face unnumbered nodes.
@@ -188,6 +190,7 @@ func (s *Switch) face(peers []model.Peer, secrets model.Secrets, o Options) erro
 			return fmt.Errorf("one switch cannot be both AS %d and AS %d", s.ASN, p.PeerASN)
 		}
 		asns[p.LocalASN] = true
+		n.Dialled = append(n.Dialled, p.Address)
 		if p.BFD.Enabled() && (!n.BFD.Enabled() || p.BFD.Interval < n.BFD.Interval) {
 			n.BFD = p.BFD
 		}

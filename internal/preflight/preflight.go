@@ -1,0 +1,108 @@
+// Package preflight tries a configuration on a host before the agent is installed. It announces
+// nothing and changes nothing.
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/control"
+	"anyvip.dev/anyvip/internal/hostnet"
+	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/plan"
+)
+
+// Result grades a Finding.
+type Result string
+
+// The results. Warning works, but less well than it could.
+const (
+	OK      Result = "ok"
+	Skipped Result = "skipped"
+	Warning Result = "warning"
+	Error   Result = "error"
+)
+
+// The reasons that an agent never gives.
+const (
+	ReasonNoBFD             v1alpha1.Reason = "NoBFD"
+	ReasonNoGracefulRestart v1alpha1.Reason = "NoGracefulRestart"
+	ReasonNoDefaultRoute    v1alpha1.Reason = "NoDefaultRoute"
+	ReasonAddressInUse      v1alpha1.Reason = "AddressInUse"
+	ReasonAgentRunning      v1alpha1.Reason = "AgentRunning"
+)
+
+// Finding is one thing learned about a BGPPeer or a VIPAdvertisement.
+type Finding struct {
+	Result  Result          `json:"result"`
+	Kind    string          `json:"kind"`
+	Name    string          `json:"name,omitempty"`
+	Address string          `json:"address,omitempty"`
+	Reason  v1alpha1.Reason `json:"reason,omitempty"`
+	Message string          `json:"message"`
+}
+
+// Options say who the host is and how to judge it.
+type Options struct {
+	Node plan.Node
+	// StateDir is where a running agent would be.
+	StateDir string
+	// Timeout is how long peers get to bring up all that the configuration asks for.
+	Timeout time.Duration
+	// Joining expects other nodes to be serving the VIPs already.
+	Joining bool
+}
+
+// Run returns the findings on each peer, then those on each VIP.
+func Run(ctx context.Context, config model.Config, o Options) ([]Finding, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watcher, err := hostnet.Watch(ctx, func() {})
+	if err != nil {
+		return nil, fmt.Errorf("reading the host's network: %w", err)
+	}
+	agent, err := control.Status(ctx, o.StateDir)
+	o.Joining = o.Joining || err == nil
+
+	trials := try(ctx, config, o, watcher, agent.Sessions)
+	host := *watcher.Host()
+	var sessions []plan.Session
+	for _, t := range trials {
+		sessions = append(sessions, t.Session)
+	}
+	vips := plan.VIPs(config.Advertisements, o.Node, host, sessions)
+
+	var findings []Finding
+	for _, t := range trials {
+		findings = append(findings, t.findings(host, sessions, vips)...)
+	}
+	findings = append(findings, unused(config.Peers, sessions, o.Node, host)...)
+	return append(findings, vipFindings(ctx, vips, sessions, o.Joining)...), ctx.Err()
+}
+
+// unused explains the peers that do not apply to this host.
+func unused(peers []model.Peer, sessions []plan.Session, node plan.Node, host plan.Host) (findings []Finding) {
+	for _, p := range peers {
+		if slices.ContainsFunc(sessions, func(s plan.Session) bool { return s.Peer.Name == p.Name }) {
+			continue
+		}
+		why := plan.Because(v1alpha1.ReasonNotSelected, "no link or address of this host fits it")
+		if !p.Nodes.Matches(node.Labels) {
+			why.Message = fmt.Sprintf("--node-labels does not match the nodeSelector %q", p.Nodes)
+		}
+		findings = append(findings, peerFinding(plan.Session{Peer: p, Remote: p.Address}, Skipped, why))
+	}
+	if len(sessions) == 0 {
+		findings = append(findings, peerFinding(plan.Session{}, Error,
+			plan.Because(v1alpha1.ReasonNoPeer, "no BGPPeer applies to this host, which has %s", host.Subnets())))
+	}
+	return findings
+}
+
+func peerFinding(s plan.Session, result Result, why plan.Why) Finding {
+	address, _ := s.Remote.MarshalText() // empty if unknown
+	return Finding{Result: result, Kind: "BGPPeer", Name: s.Peer.Name, Address: string(address), Reason: why.Reason, Message: why.Message}
+}
