@@ -60,7 +60,7 @@ func TestChecks(t *testing.T) {
 		{get("https://localhost:6444/", trust, "token: {file: "+n1.Dir+"/later}"), v1alpha1.ReasonCredentialsMissing},
 	}
 	address := func(i int) string { return fmt.Sprint("10.200.1.", i+1) }
-	config := r.Peers(lab.PatientBFD) + secret("probe", "token", "t0ken")
+	config := r.Peers(lab.PatientBFD) + lab.Secret("probe", "token", "t0ken")
 	for i, c := range cases {
 		config += checked(fmt.Sprint("check", i), address(i), c.check)
 	}
@@ -88,8 +88,4 @@ func TestChecks(t *testing.T) {
 
 	n1.WriteFile("later", "t0ken")
 	r.leaf.WaitVia(address(len(cases)-1), "n1")
-}
-
-func secret(name, key, value string) string {
-	return fmt.Sprintf("---\napiVersion: v1\nkind: Secret\nmetadata: {name: %s}\nstringData: {%s: %q}\n", name, key, value)
 }

@@ -1,7 +1,6 @@
 package agent_test
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -13,19 +12,13 @@ import (
 	"anyvip.dev/anyvip/test/lab"
 )
 
-// noneRefused fails the test if a connection was refused or timed out. One that is under way while
-// the switch rehashes may be reset, whatever the agent does.
+// noneRefused fails the test if a connection was refused or timed out, or if more were reset than
+// a rehash explains.
 func noneRefused(t *testing.T, load *lab.Load) {
 	t.Helper()
-	failures := load.Finish().Failures()
-	resets := len(failures)
-	failures = slices.DeleteFunc(failures, func(q lab.Request) bool {
-		return errors.Is(q.Err, syscall.ECONNRESET) || errors.Is(q.Err, syscall.EPIPE)
-	})
-	if len(failures) > 0 {
-		t.Error(failures.Err())
-	} else if resets > 5 {
-		t.Errorf("%d connections were reset", resets)
+	report := load.Finish()
+	if len(report.Lost()) > 0 || len(report.Failures()) > 5 {
+		t.Error(report.Err())
 	}
 }
 

@@ -123,9 +123,9 @@ func TestPassword(t *testing.T) {
 			t.Errorf("it dials with no password: %s", dialled)
 		}
 
-		r.n1.Configure(config + secret("tor-md5", "key", wrong))
+		r.n1.Configure(config + lab.Secret("tor-md5", "key", wrong))
 		agent.WaitStatus(func(s v1alpha1.NodeStatus) bool { return strings.Contains(s.Sessions[0].Message, "password") })
-		r.n1.Configure(config + secret("tor-md5", "key", password+"\n"))
+		r.n1.Configure(config + lab.Secret("tor-md5", "key", password+"\n"))
 		r.waitAnswers("n1")
 
 		_, metrics := fetch(t, r.n1, "/metrics")

@@ -23,6 +23,10 @@ type Options struct {
 	Racks int
 	// DualToR gives each rack two leaves, on two subnets, with BFD between them and the spine.
 	DualToR bool
+	// Reflector hangs an iBGP route reflector off the first leaf, in that leaf's AS.
+	Reflector bool
+	// Unnumbered makes AddServers use routed ports with no addresses. Render must peer on them.
+	Unnumbered bool
 	// DownwardDefault makes the spine send the leaves nothing but a default route.
 	DownwardDefault bool
 	// IBGP puts nodes in their leaf's AS.
@@ -56,7 +60,9 @@ type Fabric struct {
 	*Lab
 	// Spine is the top switch. With one rack and one leaf, it is that leaf.
 	Spine *Switch
-	Racks []*Rack
+	// Reflector is nil unless asked for. It sends the leaf every path.
+	Reflector *Switch
+	Racks     []*Rack
 	// Client is a host outside the racks, behind Spine.
 	Client *Node
 
@@ -98,11 +104,16 @@ func NewFabric(t T, options Options) *Fabric {
 	if len(leaves) > 1 {
 		f.Spine = f.newSwitch("spine", spineASN, outside)
 		for i, leaf := range leaves {
-			f.join(leaf, i)
+			f.join(f.Spine, leaf, i+1)
 		}
 		f.Spine.Start()
 	} else {
 		f.Spine.addBridge("outside", outside)
+	}
+	if options.Reflector {
+		f.Reflector = f.newSwitch("reflector", leaves[0].ASN, newSubnet("10.%d.0.0/24", "2001:db8:%d::/64", 250))
+		f.join(f.Reflector, leaves[0], 250)
+		f.Reflector.Start()
 	}
 	f.Client = f.newNode("client", 10, outside)
 	f.Spine.plug(f.Client.Host, "eth0", outside, 10)
@@ -145,16 +156,16 @@ func (f *Fabric) newRack(r int) *Rack {
 	return rack
 }
 
-// join links a leaf to the spine, with a session for each family.
-func (f *Fabric) join(leaf *Switch, i int) {
+// join links a leaf to a switch above it, with a session for each family.
+func (f *Fabric) join(top, leaf *Switch, number int) {
 	f.t.Helper()
-	link := newSubnet("10.%d.%d.0/24", "2001:db8:%d:%d::/64", 0, i+1)
-	f.Link(f.Spine.Host, leaf.Name, leaf.Host, "spine")
-	f.Spine.AddAddress(leaf.Name, link.host(1)...)
-	leaf.AddAddress("spine", link.host(2)...)
+	link := newSubnet("10.%d.%d.0/24", "2001:db8:%d:%d::/64", 0, number)
+	f.Link(top.Host, leaf.Name, leaf.Host, top.Name)
+	top.AddAddress(leaf.Name, link.host(1)...)
+	leaf.AddAddress(top.Name, link.host(2)...)
 	for family := range 2 {
-		f.Spine.neighbours = append(f.Spine.neighbours, neighbour{link.host(2)[family].Addr(), leaf.ASN})
-		leaf.neighbours = append(leaf.neighbours, neighbour{link.host(1)[family].Addr(), spineASN})
+		top.neighbours = append(top.neighbours, neighbour{link.host(2)[family].Addr(), leaf.ASN})
+		leaf.neighbours = append(leaf.neighbours, neighbour{link.host(1)[family].Addr(), top.ASN})
 	}
 }
 
@@ -197,6 +208,20 @@ func (r *Rack) AddNode(name string) *Node {
 		leaf.plug(n.Host, fmt.Sprintf("eth%d", p), leaf.subnet, number)
 	}
 	n.defaultRoutes(r.Leaf.subnet)
+	return n
+}
+
+// addUnnumberedNode is AddNode for a host on routed ports that have only link-local addresses. Its own
+// addresses are on its loopback link, and it has no routes.
+func (r *Rack) addUnnumberedNode(name string) *Node {
+	l := r.Leaf.lab
+	l.t.Helper()
+	r.nodes++
+	n := l.newNode(name, 10+r.nodes, r.Leaf.subnet)
+	n.AddAddress("lo", n.prefix(n.Addr.String()), n.prefix(n.Addr6.String()))
+	for p, leaf := range r.Leaves {
+		l.Link(n.Host, fmt.Sprintf("eth%d", p), leaf.Host, name)
+	}
 	return n
 }
 

@@ -28,8 +28,13 @@ type Server struct {
 func (f *Fabric) AddServers(racks ...int) (servers []*Server) {
 	f.t.Helper()
 	for i, r := range racks {
-		node := f.Racks[r-1].AddNode(fmt.Sprint("n", i+1))
-		servers = append(servers, &Server{Node: node, Rack: f.Racks[r-1], Backend: node.Serve(80)})
+		rack := f.Racks[r-1]
+		add := rack.AddNode
+		if f.options.Unnumbered {
+			add = rack.addUnnumberedNode
+		}
+		node := add(fmt.Sprint("n", i+1))
+		servers = append(servers, &Server{Node: node, Rack: rack, Backend: node.Serve(80)})
 	}
 	return servers
 }
@@ -40,6 +45,19 @@ func Announce(servers []*Server, manifests string, flags ...string) {
 		s.lab.t.Helper()
 		s.Agent = s.StartAgent(manifests, flags...)
 	}
+}
+
+// Reconfigure replaces the file of each server's agent.
+func Reconfigure(servers []*Server, manifests string) {
+	for _, s := range servers {
+		s.lab.t.Helper()
+		s.Configure(manifests)
+	}
+}
+
+// Secret returns the YAML document of a Secret with one key.
+func Secret(name, key, value string) string {
+	return fmt.Sprintf("---\napiVersion: v1\nkind: Secret\nmetadata: {name: %s}\nstringData: {%s: %q}\n", name, key, value)
 }
 
 // Advertisement returns the VIPAdvertisement "api" for VIP and VIP6, which checks a Server's backend

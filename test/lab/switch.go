@@ -25,7 +25,7 @@ type Switch struct {
 	ASN uint32
 	// Addr and Addr6 are on the bridge "rack", which faces the nodes.
 	Addr, Addr6 netip.Addr
-	// Rack is nil for a spine.
+	// Rack is nil for all but a leaf.
 	Rack *Rack
 	// Options take effect at the next Start.
 	Options Options

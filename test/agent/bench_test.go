@@ -1,0 +1,144 @@
+package agent_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"anyvip.dev/anyvip/test/lab"
+)
+
+const (
+	trials = 10
+	// slowBudget ends the trials of a contender whose outages are longer than slowOutage.
+	slowBudget = 50 * time.Second
+	slowOutage = 4 * time.Second
+)
+
+// compare measures all contenders at once, each in a lab of its own.
+func compare(b *testing.B, title string, measure func(lab.T, contender) string) {
+	lab.Binary(b, "anyvip-agent")
+	var names []string
+	for _, c := range contenders {
+		names = append(names, c.name)
+	}
+	lab.Compare(b, title, names, func(t lab.T, i int) string { return measure(t, contenders[i]) })
+}
+
+// load starts the client, and waits for a random point in the contender's timers.
+func (a *arena) load() *lab.Load {
+	time.Sleep(time.Second + rand.N(a.period))
+	load := a.Client.StartLoad(a.url, lab.Measuring)
+	time.Sleep(100 * time.Millisecond)
+	return load
+}
+
+func BenchmarkFailover(b *testing.B) {
+	restore := func(s *lab.Server) { s.Backend.Restore() }
+	for _, fault := range []struct {
+		name           string
+		inject, repair func(*lab.Server)
+	}{
+		{"killed", func(s *lab.Server) { s.Backend.Kill() }, restore},
+		{"503", func(s *lab.Server) { s.Backend.Fail(http.StatusServiceUnavailable) }, restore},
+		{"frozen", func(s *lab.Server) { s.Backend.Freeze() }, restore},
+		{"silent", func(s *lab.Server) { s.CutOff() }, func(s *lab.Server) { s.Reconnect() }},
+	} {
+		b.Run(fault.name, func(b *testing.B) {
+			compare(b, "Outage: "+fault.name, func(t lab.T, c contender) string {
+				a, start := newArena(t, c), time.Now()
+				for outages := []time.Duration(nil); ; a.settle() {
+					outage := a.load().Trial(func() { fault.inject(a.n1) })
+					if outages = append(outages, outage); len(outages) == trials || outage > slowOutage && time.Since(start) > slowBudget {
+						return lab.Summary(outages)
+					}
+					fault.repair(a.n1)
+				}
+			})
+		})
+	}
+
+	b.Run("SIGTERM", func(b *testing.B) {
+		compare(b, "SIGTERM to the process that holds the VIP", func(t lab.T, c contender) string {
+			const trials = 5
+			a, lost, failed := newArena(t, c), 0, 0
+			for range trials {
+				load := a.load()
+				load.Trial(func() {
+					_ = syscall.Kill(a.speaker.PID(), syscall.SIGTERM) // Wait tells whether it arrived.
+					a.speaker.Wait()
+				})
+				lost, failed = lost+len(load.Report().Lost()), failed+len(load.Report().Failures())
+				a.settle()
+			}
+			return fmt.Sprintf("%3d refused or timed out, %3d reset, in %d trials", lost, failed-lost, trials)
+		})
+	})
+}
+
+func BenchmarkStart(b *testing.B) {
+	compare(b, "Start to the first answer on the VIP", func(_ lab.T, c contender) string {
+		var times []time.Duration
+		for range 5 {
+			if !lab.Run(func(t lab.T) {
+				f := newSwitch(t)
+				n1 := f.AddServers(1)[0]
+				time.Sleep(time.Second + rand.N(2*time.Second)) // The switch settles, and the contenders' starts spread out.
+				load, start := f.Client.StartLoad(c.url, lab.Measuring), time.Now()
+				c.start(t, f, n1)
+				f.Until("the VIP answers", func() bool { return len(load.Report().Answers()) > 0 })
+				// A request may have waited in the switch for ARP, so go by when it ended.
+				first := lab.Patience
+				for _, q := range load.Stop() {
+					if q.Err == nil {
+						first = min(first, q.Start.Add(q.Took).Sub(start))
+					}
+				}
+				times = append(times, first)
+			}) {
+				b.Fail()
+				return "failed"
+			}
+		}
+		return lab.Summary(times)
+	})
+}
+
+func BenchmarkIdle(b *testing.B) {
+	compare(b, "All of one node's processes, idle", func(t lab.T, c contender) string {
+		const span = 30 * time.Second
+		a := newArena(t, c)
+		time.Sleep(3 * time.Second)
+		before, _ := usage(a.n1.Host)
+		time.Sleep(span)
+		after, resident := usage(a.n1.Host)
+		return fmt.Sprintf("%5.1f MiB resident, %5.2f%% of a core", float64(resident)/(1<<20), 100*float64(after-before)/float64(span))
+	})
+}
+
+// usage sums the CPU time, with that of ended children, and the resident memory of a host's processes.
+func usage(h *lab.Host) (cpu time.Duration, resident int) {
+	const tick = 10 * time.Millisecond
+	for pid := range strings.FieldsSeq(h.Run("ip", "netns", "pids", filepath.Base(h.Netns))) {
+		stat, err := os.ReadFile("/proc/" + pid + "/stat")
+		if err != nil || pid == strconv.Itoa(os.Getpid()) {
+			continue
+		}
+		// These are the fields of proc(5) from the third on.
+		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+		field := func(n int) int {
+			value, _ := strconv.Atoi(fields[n-3])
+			return value
+		}
+		cpu += time.Duration(field(14)+field(15)+field(16)+field(17)) * tick
+		resident += field(24) * os.Getpagesize()
+	}
+	return cpu, resident
+}

@@ -1,0 +1,90 @@
+// Command demo shows three API servers in two racks sharing a VIP, and times their failovers.
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"anyvip.dev/anyvip/test/lab"
+)
+
+const url = "https://" + lab.VIP + ":6443/version"
+
+const picture = `
+           client
+             |
+           spine
+          /     \
+      leaf1     leaf2       FRR, with ECMP and BFD
+      /   \       |
+    cp1   cp2    cp3        kube-apiserver and anyvip-agent
+`
+
+func main() {
+	// After Ctrl-C the lab removes itself.
+	if !lab.Run(demo) {
+		os.Exit(1)
+	}
+}
+
+func demo(t lab.T) {
+	fmt.Println("Building anyvip, and a fabric of network namespaces…")
+	lab.Binary(t, "anyvip-agent")
+	f := lab.NewFabric(t, lab.Options{Racks: 2})
+	fmt.Print(picture)
+	config := f.Peers() + lab.Manifest("VIPAdvertisement", "api",
+		"addresses: ["+lab.VIP+"]", "healthChecks:", `  - http: {url: "https://localhost:6443/readyz"}`)
+	fmt.Printf("\nEvery node has this one file:\n\n%s\n", indent(config))
+
+	racks := []*lab.Rack{f.Racks[0], f.Racks[0], f.Racks[1]}
+	etcd := f.Racks[0].AddNode("etcd").StartEtcd()
+	var nodes []*lab.Node
+	var servers []*lab.APIServer
+	for i, rack := range racks {
+		node := rack.AddNode(fmt.Sprint("cp", i+1))
+		node.StartAgent(config)
+		nodes, servers = append(nodes, node), append(servers, node.StartAPIServer(etcd))
+	}
+	settle := func() {
+		for i, rack := range racks {
+			servers[i].WaitReady()
+			rack.Leaf.WaitBFD(nodes[i].Name)
+		}
+		f.Client.WaitAnswers(url, "cp1", "cp2", "cp3")
+	}
+	fmt.Println("Each announces the VIP once its API server is ready…")
+	settle()
+
+	load := f.Client.StartLoad(url, lab.Measuring)
+	time.Sleep(2 * time.Second)
+	fmt.Printf("\nThe spine routes %s via %v, and leaf1 via %v.\n", lab.VIP, f.Spine.Via(lab.VIP), racks[0].Leaf.Via(lab.VIP))
+	answers := load.Stop().Answers()
+	fmt.Printf("A client opens 100 connections a second. Answers: cp1 %d, cp2 %d, cp3 %d.\n", answers["cp1"], answers["cp2"], answers["cp3"])
+
+	var summary strings.Builder
+	for i, fault := range []struct {
+		what           string
+		inject, repair func()
+	}{
+		{"API server killed", func() { servers[0].Signal(syscall.SIGKILL) }, servers[0].Start},
+		{"API server frozen", func() { servers[1].Signal(syscall.SIGSTOP) }, func() { servers[1].Signal(syscall.SIGCONT) }},
+		{"node cut off", nodes[2].CutOff, nodes[2].Reconnect},
+	} {
+		fmt.Printf("\n%s: %s\n", nodes[i].Name, fault.what)
+		outage := f.Client.StartLoad(url, lab.Measuring).Trial(fault.inject).Milliseconds()
+		status, _ := nodes[i].CLI("status", "--state-dir", nodes[i].StateDir())
+		fmt.Printf("Outage: %d ms. On %s, anyvip status says:\n\n%s\n", outage, nodes[i].Name, indent(status))
+		fmt.Fprintf(&summary, "%-18s %5d ms\n", fault.what, outage)
+		fault.repair()
+		settle()
+		fmt.Printf("Repaired: %s serves again.\n", nodes[i].Name)
+	}
+	fmt.Printf("\nFrom the fault to the last failed request:\n\n%s", indent(summary.String()))
+}
+
+func indent(text string) string {
+	return "    " + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n    ") + "\n"
+}
