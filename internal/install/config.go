@@ -28,6 +28,14 @@ type resource struct {
 	yaml []byte
 }
 
+func documents(resources []resource) [][]byte {
+	docs := make([][]byte, len(resources))
+	for i, r := range resources {
+		docs[i] = r.yaml
+	}
+	return docs
+}
+
 // NewConfig keeps of objects what a host needs: no status, no server-set
 // metadata, and of the Secrets only the keys that are used.
 func NewConfig(objects *manifest.Objects) (*Config, error) {
@@ -76,11 +84,7 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 
 // file is the config as a host holds it. Only root may read its passwords.
 func (c *Config) file() File {
-	docs := make([][]byte, len(c.resources))
-	for i, r := range c.resources {
-		docs[i] = r.yaml
-	}
-	return File{configDir + "/anyvip.yaml", 0o600, bytes.Join(docs, []byte("---\n"))}
+	return File{configDir + "/anyvip.yaml", 0o600, bytes.Join(documents(c.resources), []byte("---\n"))}
 }
 
 // Announced names the VIPAdvertisements that select h.

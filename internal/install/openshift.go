@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"anyvip.dev/anyvip/config"
 	"anyvip.dev/anyvip/internal/model"
 )
 
@@ -65,7 +66,7 @@ func (c *Config) manifests(image string, operator bool) ([]File, error) {
 	if !operator {
 		return files, nil
 	}
-	resources, err := operatorResources(image)
+	resources, err := readResources(config.Files, "default", image)
 	for i, r := range slices.Concat(resources, c.resources) {
 		// Numbered, so that each comes after what it needs.
 		files = append(files, File{fmt.Sprintf("%s%03d_%s.yaml", operatorPrefix, i, strings.ToLower(r.kind)), 0o600, r.yaml})

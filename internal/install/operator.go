@@ -12,21 +12,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
-
-	"anyvip.dev/anyvip/config"
 )
 
 var defaultImage = regexp.MustCompile(`localhost/anyvip:[\w.-]+`)
 
-// operatorResources returns the objects of config/default, set to run image.
+// Manifests returns the objects of the kustomization in dir, each as one YAML document, set to run image.
 // It follows only the kustomizations' resources; a test checks that kustomize finds no more to do.
-func operatorResources(image string) ([]resource, error) { return readResources("default", image) }
+func Manifests(files fs.FS, dir, image string) ([][]byte, error) {
+	resources, err := readResources(files, dir, image)
+	return documents(resources), err
+}
 
-func readResources(name, image string) ([]resource, error) {
+func readResources(files fs.FS, name, image string) ([]resource, error) {
 	if path.Ext(name) == ".yaml" {
-		return readObjects(name, image)
+		return readObjects(files, name, image)
 	}
-	data, err := fs.ReadFile(config.Files, path.Join(name, "kustomization.yaml"))
+	data, err := fs.ReadFile(files, path.Join(name, "kustomization.yaml"))
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +37,7 @@ func readResources(name, image string) ([]resource, error) {
 	}
 	var all []resource
 	for _, entry := range kustomization.Resources {
-		resources, err := readResources(path.Join(name, entry), image)
+		resources, err := readResources(files, path.Join(name, entry), image)
 		if err != nil {
 			return nil, err
 		}
@@ -45,8 +46,8 @@ func readResources(name, image string) ([]resource, error) {
 	return all, nil
 }
 
-func readObjects(name, image string) ([]resource, error) {
-	data, err := fs.ReadFile(config.Files, name)
+func readObjects(files fs.FS, name, image string) ([]resource, error) {
+	data, err := fs.ReadFile(files, name)
 	if err != nil {
 		return nil, err
 	}
