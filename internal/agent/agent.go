@@ -22,6 +22,8 @@ type agent struct {
 	api    *kube.Client // nil without one
 	wake   chan struct{}
 	engine atomic.Pointer[engine]
+	// follows is true if another agent has spoken since this one started.
+	follows bool
 
 	stopping context.Context // ends at the first signal
 	hurrying context.Context // and at the second

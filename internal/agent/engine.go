@@ -91,7 +91,10 @@ func newEngine(ctx context.Context, a *agent) (*engine, error) {
 	if e.network, err = hostnet.Watch(ctx, a.poke); err != nil {
 		return nil, err
 	}
-	return e, e.inheritAddresses()
+	if err = e.inheritAddresses(); a.follows || len(e.vips) > 0 {
+		e.speaker.Resume()
+	}
+	return e, err
 }
 
 // run speaks until the node is handed over or drained for good.

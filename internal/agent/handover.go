@@ -23,6 +23,7 @@ var (
 func (a *agent) live() error {
 	// Having handed over, an agent never asks for the node back: it waits until the lock is free.
 	for ask := true; ; ask = false {
+		a.follows = !ask || a.dir.HasSpeaker()
 		lock, err := a.awaitTurn(ask)
 		if errors.Is(err, context.Canceled) {
 			return nil

@@ -17,6 +17,9 @@ import (
 const (
 	firstRetry = 25 * time.Millisecond
 	lastRetry  = time.Second
+	// cleanUpTime lets a switch forget a session before the next begins. FRR, met
+	// sooner, removes the new session's BFD along with the old one's, for good.
+	cleanUpTime = 300 * time.Millisecond
 	// ackPoll is how often to ask the kernel whether the peer has acknowledged an update.
 	ackPoll = 5 * time.Millisecond
 )
@@ -87,17 +90,21 @@ func (s *session) update(change func(*Status)) {
 	}
 }
 
-func (s *session) run() {
+func (s *session) run(notBefore time.Time) {
 	s.update(func(st *Status) { st.Since = time.Now() })
 	restarting := true
 	for retry := firstRetry; s.ctx.Err() == nil; retry = min(2*retry, lastRetry) {
+		select {
+		case <-time.After(time.Until(notBefore)):
+		case <-s.ctx.Done():
+		}
 		t, _ := s.current()
 		c, err := open(s.ctx, t.Session, s.Options, restarting)
 		if err == nil {
 			began := time.Now()
 			err = s.serve(c, t.Session)
 			c.close(err)
-			if restarting = false; time.Since(began) > lastRetry {
+			if restarting, notBefore = false, time.Now().Add(cleanUpTime); time.Since(began) > lastRetry {
 				retry = firstRetry
 			}
 		}

@@ -76,6 +76,7 @@ type Speaker struct {
 	options  Options
 	sessions map[plan.SessionID]*session
 	running  sync.WaitGroup
+	ended    time.Time // when a session with this node last ended
 }
 
 // NewSpeaker returns a Speaker with no sessions.
@@ -89,20 +90,27 @@ func NewSpeaker(options Options) *Speaker {
 func (sp *Speaker) Set(targets []Target) {
 	next := make(map[plan.SessionID]*session, len(targets))
 	for _, t := range targets {
-		s := sp.sessions[t.ID()]
-		if s == nil {
-			s = newSession(sp.options, t)
-			sp.running.Go(s.run)
-		}
-		s.set(t)
-		next[t.ID()] = s
-		delete(sp.sessions, t.ID())
+		next[t.ID()] = sp.sessions[t.ID()]
 	}
-	for _, s := range sp.sessions {
-		s.stop(errRemoved)
+	for id, s := range sp.sessions {
+		if next[id] == nil {
+			s.stop(errRemoved)
+			sp.ended = time.Now()
+		}
+	}
+	for _, t := range targets {
+		if next[t.ID()] == nil {
+			s, notBefore := newSession(sp.options, t), sp.ended.Add(cleanUpTime)
+			sp.running.Go(func() { s.run(notBefore) })
+			next[t.ID()] = s
+		}
+		next[t.ID()].set(t)
 	}
 	sp.sessions = next
 }
+
+// Resume tells the Speaker that another has just had this node's sessions.
+func (sp *Speaker) Resume() { sp.ended = time.Now() }
 
 // Status describes one of the sessions last set.
 func (sp *Speaker) Status(id plan.SessionID) Status {

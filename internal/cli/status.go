@@ -26,7 +26,7 @@ func newStatus() *cobra.Command {
 	cmd.AddCommand(newStatusHosts())
 	output := addOutputFlag(cmd)
 	cluster := addClusterFlags(cmd)
-	stateDir := cmd.Flags().String("state-dir", "", "ask the agent on this host that has this state folder, not the cluster")
+	stateDir := addStateDirFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *stateDir == "" {
 			return clusterStatus(cmd, cluster, output)

@@ -24,6 +24,7 @@ var advice = map[api.Reason]string{
 	api.ReasonRemoved:          "Nothing: the address was taken out of the configuration, and its route is on the way out.",
 	api.ReasonBootstrapDone:    "Nothing: the bootstrap host has handed the VIP to the cluster, and can be removed.",
 	api.ReasonAddressConflict:  "Something else on the node has this address. Keep it in one VIPAdvertisement, and off the node's own links.",
+	api.ReasonTooManyProbes:    "Raise the interval of the checks, or make them equal so that they share their probes.",
 	api.ReasonHostNetworkError: "The agent could not put the address on the node. Check that it has NET_ADMIN, and that the address's IP family is enabled.",
 	api.ReasonNoPeer:           "Add a BGPPeer that the node can reach directly, or widen the peer's nodeSelector or the advertisement's peerSelector.",
 	api.ReasonNoSession:        "The VIP is healthy, but there is no BGP session to carry it. Mend the sessions listed above.",

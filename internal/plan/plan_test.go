@@ -160,7 +160,7 @@ func TestEachRankIsWorseAcrossAnyFabric(t *testing.T) {
 				t.Errorf("%s, rank %d: %+v after %+v", name, rank, w, b)
 			}
 		}
-		if b, w := better["o1"][vip4], worse["o1"][vip4]; w.LocalPreference >= b.LocalPreference || slices.Contains(w.ASPath, 65101) {
+		if b, w := better["o1"][vip4], worse["o1"][vip4]; (w.LocalPreference < b.LocalPreference) != (rank == model.LeastPreferred) || slices.Contains(w.ASPath, 65101) {
 			t.Errorf("iBGP, rank %d: %+v after %+v", rank, w, b)
 		}
 	}

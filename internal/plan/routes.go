@@ -116,9 +116,10 @@ func (s Session) path(a Announcement) *Path {
 	if !s.Peer.IBGP() {
 		p.ASPath = slices.Repeat([]uint32{s.Peer.LocalASN}, 1+prepends)
 	} else {
-		// LOCAL_PREF ends at the rack's edge, and our own AS would look like a loop.
+		// Our own AS would look like a loop. A lower LOCAL_PREF would lose to every
+		// other rack's route whatever its rank, so only the least preferred gets one.
 		p.ASPath = slices.Repeat([]uint32{s.Peer.PrependASN}, prepends)
-		p.LocalPreference = a.LocalPreference - uint32(a.Rank)
+		p.LocalPreference = a.LocalPreference
 	}
 	if a.Rank == model.LeastPreferred {
 		p.LocalPreference = 0

@@ -65,11 +65,12 @@ func Sessions(peers []model.Peer, secrets model.Secrets, node Node, host Host) [
 	return all
 }
 
-// UnnumberedLinks returns the links on which peers must be found by router advertisement.
+// UnnumberedLinks returns the links on which a peer and this node find each other by
+// router advertisement. A gateway's link is not one: it may be shared with other hosts.
 func UnnumberedLinks(sessions []Session) []Link {
 	var links []Link
 	for _, s := range sessions {
-		if s.Peer.Interface != "" && s.Link.Up && s.Local.IsValid() {
+		if (s.Peer.Interface != "" || s.Peer.Address.Zone() != "") && s.Link.Up && s.Local.IsValid() {
 			links = append(links, s.Link)
 		}
 	}

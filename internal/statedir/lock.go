@@ -97,5 +97,8 @@ func (d *Dir) Claim() (release func()) {
 	}
 }
 
+// HasSpeaker reports whether an agent holds the lock.
+func (d *Dir) HasSpeaker() bool { return d.held(speakerLock, unix.LOCK_SH) }
+
 // HasWaiter reports whether another agent is ready to take the lock.
 func (d *Dir) HasWaiter() bool { return d.held(waitingLock, unix.LOCK_EX) }
