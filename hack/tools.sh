@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the programs that development needs, or says what to install where it cannot.
 #
-#   hack/tools.sh lab|demo|bench|cluster|lint|gen...
+#   hack/tools.sh lab|demo|bench|cluster|ship|emulator|lint|gen...
 #
 # Debian packages are installed system-wide, with their services left off. The rest goes under
 # ${XDG_CACHE_HOME:-~/.cache}/anyvip.
@@ -90,17 +90,18 @@ api_server() {
 	}
 }
 
-# cloud-init is unpacked, not installed, so that it never configures this machine.
-cloud_init() {
-	debian python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib,requests,serial,yaml}
-	[[ ! -x $cache/cloud-init/usr/bin/cloud-init ]] || return 0
-	say "unpacking cloud-init"
-	mkdir -p "$cache/cloud-init"
+# unpack PACKAGE FILE puts a Debian package into the cache, unless FILE of it is there. It is for
+# packages whose installation would change how this machine runs.
+unpack() {
+	[[ ! -e $cache/$1/$2 ]] || return 0
+	have apt-get || die "unpack Debian's package $1 into $cache/$1"
+	say "unpacking $1"
+	mkdir -p "$cache/$1"
 	(
-		cd "$cache/cloud-init"
-		apt-get download -qq cloud-init || { apt-get update -qq && apt-get download -qq cloud-init; }
-		dpkg -x cloud-init_*.deb .
-		rm cloud-init_*.deb
+		cd "$cache/$1"
+		apt-get download -qq "$1" || { apt-get update -qq && apt-get download -qq "$1"; }
+		dpkg -x ./*.deb .
+		rm ./*.deb
 	)
 }
 
@@ -112,7 +113,8 @@ want_demo() {
 want_lab() {
 	want_demo
 	debian gcc:gcc bird2:bird openbgpd:bgpctl ignition:ignition-validate systemd:systemd-analyze podman:podman
-	cloud_init
+	debian python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib,requests,serial,yaml}
+	unpack cloud-init usr/bin/cloud-init
 }
 
 want_bench() {
@@ -128,6 +130,16 @@ want_cluster() {
 		die "install micromamba, or set KUBEBUILDER_ASSETS to a folder with Kubernetes $kubernetes_version: ${programs[*]}"
 }
 
+want_ship() {
+	unpack prometheus usr/bin/promtool
+	[[ -x $cache/helm/bin/helm ]] || conda "$cache/helm" kubernetes-helm=4.2 ||
+		die "install micromamba, or put helm into $cache/helm/bin"
+}
+
+want_emulator() {
+	unpack qemu-user-static usr/bin/qemu-ppc64le-static
+}
+
 want_lint() {
 	# conda-forge's build does not know its own version.
 	compgen -G "$cache/lint/conda-meta/golangci-lint-$lint_version-*" >/dev/null ||
@@ -141,7 +153,7 @@ want_gen() {
 		GOBIN=$cache/gen go install sigs.k8s.io/controller-tools/cmd/controller-gen@$controller_gen_version
 }
 
-usage="usage: hack/tools.sh lab|demo|bench|cluster|lint|gen..."
+usage="usage: hack/tools.sh lab|demo|bench|cluster|ship|emulator|lint|gen..."
 (($#)) || die "$usage"
 for what; do
 	declare -F "want_$what" >/dev/null || die "$usage"
