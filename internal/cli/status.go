@@ -20,6 +20,7 @@ func newStatus() *cobra.Command {
 		Use:   "status",
 		Short: "Show the sessions and VIPs of the cluster, or of this node",
 		Example: `  anyvip status
+  anyvip status --watch
   anyvip status --state-dir /var/lib/anyvip -o json`,
 		Args: cobra.NoArgs,
 	}
@@ -27,7 +28,8 @@ func newStatus() *cobra.Command {
 	output := addOutputFlag(cmd)
 	cluster := addClusterFlags(cmd)
 	stateDir := addStateDirFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	watch := cmd.Flags().BoolP("watch", "w", false, "go on showing each change")
+	show := func() error {
 		if *stateDir == "" {
 			return clusterStatus(cmd, cluster, output)
 		}
@@ -36,6 +38,15 @@ func newStatus() *cobra.Command {
 			return err
 		}
 		return output.print(cmd, status, func(w io.Writer) { printNode(w, status) })
+	}
+	cmd.RunE = func(*cobra.Command, []string) error {
+		switch {
+		case !*watch:
+			return show()
+		case *stateDir == "":
+			return output.watch(cmd, 2*time.Second, show)
+		}
+		return output.watch(cmd, 250*time.Millisecond, show)
 	}
 	return cmd
 }

@@ -124,6 +124,8 @@ type loader struct {
 	errs    Errors
 	seen    map[string]string // "Kind/name", or a VIP and its nodes, to where it first stood
 	count   int
+	// wholeCluster lets other programs' objects by.
+	wholeCluster bool
 }
 
 func newLoader() *loader {
@@ -145,9 +147,13 @@ func (l *loader) fileError(file string, err error) {
 }
 
 func (l *loader) read(file string, r io.Reader) {
-	data, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
-	if len(data) > maxFileSize {
-		err = fmt.Errorf("is larger than the limit of %d MiB", maxFileSize>>20)
+	limit := maxFileSize
+	if l.wholeCluster {
+		limit = maxClusterSize
+	}
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(data) > limit {
+		err = fmt.Errorf("is larger than the limit of %d MiB", limit>>20)
 	}
 	if err != nil {
 		l.fileError(file, err)

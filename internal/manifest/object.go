@@ -40,10 +40,6 @@ func (l *loader) document(file string, node *yaml.Node) {
 
 func (l *loader) object(file string, node *yaml.Node, value any) {
 	o := &object{loader: l, file: file, node: node, lines: map[string]int{}}
-	if l.count++; l.count > maxObjects {
-		o.fail(node.Line, "", "there are more objects than the limit of %d", maxObjects)
-		return
-	}
 	fields, _ := value.(map[string]any)
 	kind, _ := fields["kind"].(string)
 	meta, _ := fields["metadata"].(map[string]any)
@@ -51,6 +47,13 @@ func (l *loader) object(file string, node *yaml.Node, value any) {
 		o.id = fmt.Sprintf("%s/%v", kind, meta["name"])
 	}
 	delete(fields, "status") // as "kubectl get -o yaml" prints it
+	if l.wholeCluster && o.passOver(kind, fields) {
+		return
+	}
+	if l.count++; l.count > maxObjects {
+		o.fail(node.Line, "", "there are more objects than the limit of %d", maxObjects)
+		return
+	}
 
 	switch kind {
 	case v1alpha1.KindBGPPeer:
