@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // Labels and annotations of BareMetalHosts.
@@ -190,7 +191,7 @@ type HostAgent struct {
 	PeerSelector *metav1.LabelSelector `json:"peerSelector,omitempty"`
 	// VIPAdvertisements exist on these hosts only, not in the cluster.
 	// +kubebuilder:validation:MinItems=1
-	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:MaxItems=64
 	// +listType=map
 	// +listMapKey=name
 	VIPAdvertisements []HostAdvertisement `json:"vipAdvertisements"`
@@ -209,8 +210,10 @@ type AgentDownload struct {
 // HostAdvertisement is a VIPAdvertisement that a set's hosts carry.
 type HostAdvertisement struct {
 	// +kubebuilder:validation:MaxLength=63
-	Name string               `json:"name"`
-	Spec VIPAdvertisementSpec `json:"spec"`
+	Name string `json:"name"`
+	// Spec is that of a VIPAdvertisement with addresses. The manager validates
+	// it, since the API server's budget for rules does not stretch to a list of them.
+	Spec runtime.RawExtension `json:"spec"`
 }
 
 // HostPhase is how far a set has got with a host.

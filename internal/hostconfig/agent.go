@@ -61,6 +61,12 @@ func NewAgent(spec v1alpha1.HostAgent, peers []v1alpha1.BGPPeer, secret SecretRe
 		return nil, faults[0]
 	}
 
+	for _, a := range objects.Advertisements {
+		if len(a.Spec.Addresses) == 0 {
+			return nil, fmt.Errorf("VIPAdvertisement %s needs addresses, since these hosts have no cluster to ask", a.Name)
+		}
+	}
+
 	objects.Config.Secrets = model.Secrets{}
 	for _, ref := range objects.Config.SecretRefs() {
 		if objects.Config.Secrets[ref.Name] == nil {
