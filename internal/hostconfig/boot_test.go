@@ -105,6 +105,14 @@ func TestCloudInitReadsTheNetworks(t *testing.T) {
 		wantLines(t, file, string(must(os.ReadFile(filepath.Join(dir, "etc/sysconfig/network-scripts", file)))), lines...)
 	}
 
+	dir = convert("rhel", "network-manager")
+	for link, lines := range map[string][]string{
+		"bond0":     {"mode=802.3ad", "miimon=100"},
+		"bond0.100": {"address1=10.1.0.10/24", "route1=0.0.0.0/0,10.1.0.1", "dns=10.0.0.53;", "dns=2001:db8::53;"},
+	} {
+		wantLines(t, link, string(must(os.ReadFile(filepath.Join(dir, "etc/NetworkManager/system-connections/cloud-init-"+link+".nmconnection")))), lines...)
+	}
+
 	netplan := must(os.ReadFile(filepath.Join(convert("ubuntu", "netplan"), "etc/netplan/50-cloud-init.yaml")))
 	for _, want := range []string{"mode: 802.3ad", "mii-monitor-interval: 100", "- 10.1.0.10/24", "- 2001:db8:1::10/64", "to: 10.64.0.0/10", "- 10.0.0.53"} {
 		if !bytes.Contains(netplan, []byte(want)) {
@@ -158,7 +166,7 @@ func TestWindowsGetsItsNameAndATeam(t *testing.T) {
 		UserDataKey: "<powershell>x</powershell>",
 		NetworkDataKey: `{"links":[{"id":"nic2","type":"phy","ethernet_mac_address":"02:00:00:00:00:03"},` +
 			`{"id":"nic3","type":"phy","ethernet_mac_address":"02:00:00:00:00:04"},` +
-			`{"id":"bond0","type":"bond","ethernet_mac_address":"02:00:00:00:00:03","bond_mode":"active-backup","bond_links":["nic2","nic3"],"bond_miimon":100},` +
+			`{"id":"bond0","type":"bond","ethernet_mac_address":"02:00:00:00:00:03","bond_mode":"active-backup","bond-mode":"active-backup","bond_links":["nic2","nic3"],"bond_miimon":100},` +
 			`{"id":"bond0.7","type":"vlan","vlan_id":7,"vlan_link":"bond0","vlan_mac_address":"02:00:00:00:00:03"}],` +
 			`"networks":[{"id":"a-ipv4","network_id":"a","link":"bond0.7","type":"ipv4","ip_address":"10.1.0.10","netmask":"255.255.255.0",` +
 			`"routes":[{"network":"0.0.0.0","netmask":"0.0.0.0","gateway":"10.1.0.1"}]}],"services":[]}`,
@@ -280,6 +288,8 @@ func TestAgentScriptInstallsAWorkingConfig(t *testing.T) {
 func TestAgentConfigIsValidated(t *testing.T) {
 	_, err := newAgent("{addresses: [10.200.0.9]}", nil, "x")
 	wantError(t, err, "healthChecks")
+	_, err = newAgent("{addresses: [10.200.0.9], alwaysHealthy: true, standbye: 1}", nil, "x")
+	wantError(t, err, "standbye")
 	_, err = newAgent(webVIP, nil, "")
 	wantError(t, err, "no such Secret")
 }

@@ -56,14 +56,12 @@ func (l Layout) keyfile(k *link) []byte {
 			for i, r := range routes {
 				line("route%d=%s,%s", i+1, r.to, r.via)
 			}
-			var servers string
-			for _, a := range l.dns {
-				if family(a) == f {
-					servers += a.String() + ";"
+			if servers := l.nameServers(f); len(servers) > 0 {
+				b.WriteString("dns=")
+				for _, a := range servers {
+					b.WriteString(a.String() + ";")
 				}
-			}
-			if servers != "" {
-				line("dns=%s", servers)
+				line("")
 			}
 		case f == 1 && k.network != nil:
 			// Unnumbered BGP needs no more than this.

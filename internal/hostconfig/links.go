@@ -79,6 +79,10 @@ func (l Layout) Addresses() []netip.Addr {
 	return out
 }
 
+func (l Layout) nameServers(f int) []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(l.dns), func(a netip.Addr) bool { return family(a) != f })
+}
+
 // ensure returns the link with k's id, adding k if there is none.
 func (l *Layout) ensure(k *link) *link {
 	if i := slices.IndexFunc(l.links, func(o *link) bool { return o.id == k.id }); i >= 0 {

@@ -16,12 +16,14 @@ type (
 		Services []dataService `json:"services"`
 	}
 	dataLink struct {
-		ID         string   `json:"id"`
-		Type       string   `json:"type"`
-		Name       string   `json:"name,omitempty"`
-		MTU        int32    `json:"mtu,omitempty"`
-		MAC        string   `json:"ethernet_mac_address,omitempty"`
-		BondMode   string   `json:"bond_mode,omitempty"`
+		ID       string `json:"id"`
+		Type     string `json:"type"`
+		Name     string `json:"name,omitempty"`
+		MTU      int32  `json:"mtu,omitempty"`
+		MAC      string `json:"ethernet_mac_address,omitempty"`
+		BondMode string `json:"bond_mode,omitempty"`
+		// Older cloud-init writes NetworkManager profiles with the mode from here alone.
+		BondModeNM string   `json:"bond-mode,omitempty"`
 		BondLinks  []string `json:"bond_links,omitempty"`
 		BondMiimon int      `json:"bond_miimon,omitempty"`
 		VLANID     int32    `json:"vlan_id,omitempty"`
@@ -36,6 +38,8 @@ type (
 		Address   netip.Addr  `json:"ip_address,omitzero"`
 		Netmask   string      `json:"netmask,omitempty"`
 		Routes    []dataRoute `json:"routes,omitempty"`
+		// Older cloud-init writes NetworkManager profiles with the name servers from here alone.
+		DNS []netip.Addr `json:"dns_nameservers,omitempty"`
 	}
 	dataRoute struct {
 		Network netip.Addr `json:"network"`
@@ -69,7 +73,7 @@ func (l Layout) networkData() networkData {
 			case k.network.dhcp(f):
 				n.Type += "_dhcp"
 			case lease.from != nil:
-				n.Address, n.Netmask = lease.addr, netmask(lease.from.subnet)
+				n.Address, n.Netmask, n.DNS = lease.addr, netmask(lease.from.subnet), l.nameServers(f)
 				for _, r := range lease.from.routes {
 					n.Routes = append(n.Routes, dataRoute{r.to.Addr(), netmask(r.to), r.via})
 				}
@@ -91,7 +95,7 @@ func (l Layout) dataLink(k *link) dataLink {
 	case k.parent != nil:
 		d.Type, d.VLANID, d.VLANLink, d.VLANMAC = "vlan", k.vlan, k.parent.id, k.mac
 	case k.members != nil:
-		d.Type, d.MAC, d.BondMode, d.BondMiimon = "bond", k.mac, k.mode, miimon
+		d.Type, d.MAC, d.BondMode, d.BondModeNM, d.BondMiimon = "bond", k.mac, k.mode, k.mode, miimon
 		for _, m := range k.members {
 			d.BondLinks = append(d.BondLinks, m.id)
 		}

@@ -214,7 +214,7 @@ func TestFormatIsChecked(t *testing.T) {
 	} {
 		_ = os.WriteFile(s.path(imagesDir, imageSum), []byte(c.head), 0o640)
 		size, err := s.Check(imageSum, c.format)
-		if c.want == "" && (err != nil || size != int64(len(c.head))) || c.want != "" && !(errors.Is(err, ErrWrongFormat) && strings.Contains(err.Error(), c.want)) {
+		if c.want == "" && (err != nil || size != int64(len(c.head))) || c.want != "" && (!errors.Is(err, ErrWrongFormat) || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%q as %s: got %d, %v", c.head, c.format, size, err)
 		}
 	}
