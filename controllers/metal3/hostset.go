@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/controllers"
 	"anyvip.dev/anyvip/internal/hostconfig"
 	"anyvip.dev/anyvip/internal/hostset"
 	"anyvip.dev/anyvip/internal/inventory"
@@ -42,7 +43,7 @@ func setupHostSets(mgr ctrl.Manager) error {
 	r := &setReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(BareMetalName)}
 	b := ctrl.NewControllerManagedBy(mgr).Named("hostset").For(&v1alpha1.HostSet{})
 	for _, kind := range []client.Object{&bmo.BareMetalHost{}, &bmo.HardwareData{}, &v1alpha1.OSImage{}, &v1alpha1.BGPPeer{}} {
-		b = b.Watches(kind, enqueue(settle, r.allSets))
+		b = b.Watches(kind, controllers.Enqueue(settle, r.allSets))
 	}
 	return b.Complete(r)
 }

@@ -47,9 +47,9 @@ func SetupInventory(mgr ctrl.Manager) error {
 		r := &inventoryReconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder(controllers.Name)}
 		// Drains have a queue of their own, so that they never wait behind labels.
 		build := func(name string, hostDelay time.Duration, f reconcile.Func) error {
-			b := ctrl.NewControllerManagedBy(mgr).Named(name).Watches(&bmo.BareMetalHost{}, enqueue(hostDelay, everything))
+			b := ctrl.NewControllerManagedBy(mgr).Named(name).Watches(&bmo.BareMetalHost{}, controllers.Enqueue(hostDelay, controllers.Everything))
 			for _, kind := range []client.Object{&bmo.HardwareData{}, &corev1.Node{}, &v1alpha1.BGPNodeState{}, &v1alpha1.BGPPeer{}} {
-				b = b.Watches(kind, enqueue(settle, everything))
+				b = b.Watches(kind, controllers.Enqueue(settle, controllers.Everything))
 			}
 			return b.Complete(f)
 		}

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/controllers"
 	"anyvip.dev/anyvip/internal/imagestore"
 )
 
@@ -39,8 +40,8 @@ type imageReconciler struct {
 
 func setupImages(ctx context.Context, mgr ctrl.Manager, store *imagestore.Store, baseURL string) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("osimage").
-		Watches(&v1alpha1.OSImage{}, enqueue(0, everything), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&bmo.BareMetalHost{}, enqueue(time.Second, everything)).
+		Watches(&v1alpha1.OSImage{}, controllers.Enqueue(0, controllers.Everything), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&bmo.BareMetalHost{}, controllers.Enqueue(time.Second, controllers.Everything)).
 		Complete(&imageReconciler{
 			client: mgr.GetClient(), live: mgr.GetAPIReader(),
 			store: store, downloads: imagestore.NewDownloads(store), baseURL: baseURL, running: ctx,

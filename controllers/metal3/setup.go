@@ -13,11 +13,8 @@ import (
 	"time"
 
 	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"anyvip.dev/anyvip/internal/imagestore"
@@ -90,21 +87,3 @@ func whenMetal3Arrives(mgr ctrl.Manager, setup func(context.Context) error) erro
 		}
 	}))
 }
-
-// enqueue gathers all changes within delay into one pass over each of the requests.
-func enqueue(delay time.Duration, requests func(context.Context) []ctrl.Request) handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
-	add := func(ctx context.Context, q queue) {
-		for _, r := range requests(ctx) {
-			q.AddAfter(r, delay)
-		}
-	}
-	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, _ event.CreateEvent, q queue) { add(ctx, q) },
-		UpdateFunc: func(ctx context.Context, _ event.UpdateEvent, q queue) { add(ctx, q) },
-		DeleteFunc: func(ctx context.Context, _ event.DeleteEvent, q queue) { add(ctx, q) },
-	}
-}
-
-// everything is the one request of a reconciler that looks at all objects at once.
-func everything(context.Context) []ctrl.Request { return []ctrl.Request{{}} }
