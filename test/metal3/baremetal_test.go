@@ -205,9 +205,9 @@ func testManual(t *testing.T, s site) {
 	s.addHost("h1", "r1")
 	s.patchHost("h1", `{"metadata":{"labels":{"anyvip.dev/pool":"spare","switch.anyvip.dev/leaf2a":""}}}`)
 	s.do("create secret generic dns-boot --from-literal userData=#cloud-config")
-	// BGPPeers are the whole cluster's, so the set gets that of testAgent too.
+	// BGPPeers are the whole cluster's, so this one and that of testAgent name the same Secret.
 	s.do("create secret generic bgp --from-literal md5=x")
-	peer := lab.Manifest("BGPPeer", "manual", "address: 10.2.0.1", "localASN: 65102")
+	peer := lab.Manifest("BGPPeer", "manual", "address: 10.2.0.1", "localASN: 65102", "passwordSecretRef: {name: bgp, key: md5}")
 	_, err = s.kubectl(examples[1][1]+"---\n"+peer, "create", "-f", "-")
 	must(t, err)
 	s.do("scale hostset dns --replicas 1")
