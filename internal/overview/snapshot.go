@@ -82,9 +82,12 @@ func (s *Snapshot) nodes() []Node {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		})
 	}
-	nodes := make([]Node, len(s.Nodes.Items))
+	nodes := make([]Node, 0, len(s.Nodes.Items))
 	for i := range s.Nodes.Items {
 		node := &s.Nodes.Items[i]
+		if node.Labels[corev1.LabelOSStable] == "windows" {
+			continue // No agent runs there.
+		}
 		n := Node{Name: node.Name, labels: node.Labels}
 		state := states[node.Name]
 		reported := state != nil && !ofEarlierNode(state, node)
@@ -99,7 +102,7 @@ func (s *Snapshot) nodes() []Node {
 		case hasPod && !ready:
 			n.Reason, n.Message = v1alpha1.ReasonAgentNotReady, "the agent's pod is not ready"
 		}
-		nodes[i] = n
+		nodes = append(nodes, n)
 	}
 	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	return nodes

@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"errors"
-	"net"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -89,28 +86,22 @@ func (s *site) upgradeGracefully() {
 }
 
 func (s *site) upgradePlainly() {
-	for _, leaf := range s.fabric.Leaves() {
-		leaf.Stop()
-		leaf.Options.NoGracefulRestart = true
-		leaf.Start()
-	}
-	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2", "worker")
-	s.waitHealthy()
+	s.setGracefulRestart(false)
 	load := s.fabric.Client.StartLoad(ingressURL, lab.LoadOptions{PerSecond: 100})
 	s.upgrade("third")
 	s.waitHealthy()
 	// A rehash may reset a request that is under way, but every connection must open.
 	report := load.Stop()
-	for _, request := range report.Failures() {
-		if op, ok := errors.AsType[*net.OpError](request.Err); !ok || op.Op == "dial" {
-			s.t.Errorf("at %s: %v", request.Start.Format(time.StampMilli), request.Err)
-		}
+	for _, request := range report.Lost() {
+		s.t.Errorf("at %s: %v", request.Start.Format(time.StampMilli), request.Err)
 	}
 	s.t.Logf("%d of %d requests failed", len(report.Failures()), len(report))
 }
 
 func (s *site) loseManager() {
-	sessions := s.sessions()
+	for _, leaf := range s.fabric.Leaves() {
+		defer leaf.HoldSessions()()
+	}
 	s.unnoticed(bothVIPs, func() {
 		killed := ""
 		for _, m := range s.Machines {
@@ -124,9 +115,6 @@ func (s *site) loseManager() {
 		s.Kubectl("", "delete", namespace, "deployment/anyvip-manager", "--cascade=foreground")
 		s.waitAgents("localhost/anyvip:third")
 	})
-	if now := s.sessions(); !slices.Equal(now, sessions) {
-		s.t.Errorf("the sessions changed from %v to %v", sessions, now)
-	}
 }
 
 func (s *site) powerOff(m *cluster.Machine) {
@@ -173,16 +161,8 @@ func (s *site) losePower() {
 
 func (s *site) uninstall() {
 	// With graceful restart, the way back to the day-0 agents is as smooth as the way there.
-	for _, leaf := range s.fabric.Leaves() {
-		leaf.Stop()
-		leaf.Options.NoGracefulRestart = false
-		leaf.Start()
-	}
-	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2", "worker")
-	s.waitHealthy()
+	s.setGracefulRestart(true)
 	s.unnoticed(apiOnly, func() {
-		s.Kubectl("", "delete", "-k", s.config("samples"))
-		s.fabric.Spine.WaitVia(ingressVIP)
 		s.Kubectl("", "delete", "-k", s.config("default"), "--ignore-not-found", "--timeout=3m")
 		for _, m := range s.controlPlane {
 			s.fabric.Until("the day-0 agent speaks on "+m.Name, func() bool {
@@ -190,6 +170,7 @@ func (s *site) uninstall() {
 				return code == 0 && strings.Contains(out, "Announced")
 			})
 		}
+		s.fabric.Spine.WaitVia(ingressVIP)
 	})
 	if links := s.worker.IP("link show"); strings.Contains(links, "anyvip0") {
 		s.t.Errorf("the worker is left with:\n%s", links)

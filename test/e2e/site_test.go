@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -150,8 +149,16 @@ func (s *site) unnoticed(vips map[string]string, action func()) {
 	}
 }
 
-func (s *site) sessions() []string {
-	return slices.Concat(s.fabric.Racks[0].Leaf.Connections(), s.fabric.Racks[1].Leaf.Connections())
+// setGracefulRestart restarts the leaves with graceful restart on or off.
+func (s *site) setGracefulRestart(on bool) {
+	s.t.Helper()
+	for _, leaf := range s.fabric.Leaves() {
+		leaf.Stop()
+		leaf.Options.NoGracefulRestart = !on
+		leaf.Start()
+	}
+	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2", "worker")
+	s.waitHealthy()
 }
 
 func must(t *testing.T, err error) {

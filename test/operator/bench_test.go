@@ -2,10 +2,6 @@ package operator
 
 import (
 	"fmt"
-	"os"
-	"regexp"
-	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -16,20 +12,6 @@ import (
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/lab"
 )
-
-// resident returns a process's resident memory in MiB.
-func resident(b *testing.B, pid int) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	must(b, err)
-	kiB, err := strconv.ParseFloat(string(regexp.MustCompile(`VmRSS:\s+(\d+)`).FindSubmatch(status)[1]), 64)
-	must(b, err)
-	return kiB / 1024
-}
-
-func spread(samples []time.Duration) string {
-	slices.Sort(samples)
-	return fmt.Sprintf("median %v, worst %v of %d", samples[len(samples)/2].Round(time.Millisecond), samples[len(samples)-1].Round(time.Millisecond), len(samples))
-}
 
 // BenchmarkOperator times a new health-checked VIP until the switch's kernel routes it
 // to all three nodes, and then looks at the cluster at rest.
@@ -50,7 +32,7 @@ func BenchmarkOperator(b *testing.B) {
 			s.waitStatus(vip, name, "3/3")
 			s.kubectl("delete", "vip", name)
 		}
-		return spread(samples)
+		return lab.Summary(samples)
 	}
 	fmt.Println("API request to route:     ", measure(1, func(manifest string) {
 		obj := &unstructured.Unstructured{}
@@ -60,8 +42,8 @@ func BenchmarkOperator(b *testing.B) {
 	fmt.Println("start of kubectl to route:", measure(2, s.Apply))
 	s.fabric.Until("the last VIP is gone", func() bool { return !s.nodes[0].HasAddress("10.200.2.21") })
 	fmt.Println("writes in 30 s at rest:   ", len(s.writesWhileIdle(15)), "besides the lease")
-	fmt.Printf("agent, resident:           %.1f MiB\n", resident(b, s.nodes[0].agent.PID()))
-	fmt.Printf("manager, resident:         %.1f MiB\n", resident(b, s.manager.PID()))
+	fmt.Printf("agent, resident:           %.1f MiB\n", lab.ResidentMiB(b, s.nodes[0].agent.PID()))
+	fmt.Printf("manager, resident:         %.1f MiB\n", lab.ResidentMiB(b, s.manager.PID()))
 }
 
 // BenchmarkManager gives the manager simulated nodes, each with a Node and a report.
@@ -89,6 +71,6 @@ func BenchmarkManager(b *testing.B) {
 			c.report(node, 1, "")
 		}
 		fmt.Printf("%d nodes: report to status %s; %d writes as they joined; %.1f MiB resident\n",
-			size, spread(samples), len(after)-len(before), resident(b, c.manager.PID()))
+			size, lab.Summary(samples), len(after)-len(before), lab.ResidentMiB(b, c.manager.PID()))
 	}
 }

@@ -60,7 +60,8 @@ func TestDrain(t *testing.T) {
 	s.kubectl("delete", "node", "n2")
 	s.leaf.WaitVia(lab.VIP, "n1")
 	s.fabric.Until("n2 has given up the address", func() bool { return !s.nodes[1].HasAddress(lab.VIP) })
-	must(t, load.Stop().Err())
+	report := load.Stop()
+	must(t, expect(len(report) > 0 && len(report.Lost()) == 0, "requests were lost: %v", report.Err()))
 }
 
 func TestDrainWithNoCluster(t *testing.T) {

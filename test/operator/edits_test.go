@@ -3,7 +3,6 @@ package operator
 import (
 	"encoding/base64"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,13 +19,14 @@ func TestAPIObjectsLieOverFiles(t *testing.T) {
 	s.fabric.Wait(func() error { return contains(s.mustAnyvip("status"), "api 10.200.0.1 file True 1/1 nodes announcing") })
 
 	t.Log("the same objects in the API change nothing at the switch, nor does their deletion")
-	route, sessions := s.leaf.Watch(lab.VIP), s.leaf.Connections()
+	route, sessionsHeld := s.leaf.Watch(lab.VIP), s.leaf.HoldSessions()
 	s.Apply(s.fabric.Peers() + advertise("api", lab.VIP))
 	s.waitStatus(vip, "api", "Ready=True")
 	s.waitStatus(peer, "leaf1", "Ready=True")
 	s.kubectl("delete", "bgppeers,vips", "--all")
 	s.nodes[0].agent.WaitStatus(func(s v1alpha1.NodeStatus) bool { return s.VIPs[0].Generation == 0 && s.Sessions[0].Generation == 0 })
-	must(t, expect(len(route()) == 1 && slices.Equal(s.leaf.Connections(), sessions), "the route or session changed: %v", route()))
+	must(t, expect(len(route()) == 1, "the route changed: %v", route()))
+	sessionsHeld()
 
 	t.Log("a different one replaces the file's, until anyvip is uninstalled")
 	s.Apply(advertise("api", secondVIP))

@@ -43,6 +43,7 @@ func TestStatusFollowsTheNodes(t *testing.T) {
 	c.waitStatus(vip, "api", "0/0 nodes announcing; Ready=False/NoNodes")
 	c.waitStatus(peer, "tor", "0/0 sessions; Ready=False/NoNodes")
 
+	c.addNode("windows", map[string]string{corev1.LabelOSStable: "windows"})
 	var nodes []*corev1.Node
 	for i := range 3 {
 		nodes = append(nodes, c.addNode(fmt.Sprint("n", i+1), nil))

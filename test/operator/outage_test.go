@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"net"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -17,7 +16,7 @@ import (
 func TestF2APIOutage(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 2)
-	route, sessions := s.leaf.Watch(lab.VIP), s.leaf.Connections()
+	route, sessionsHeld := s.leaf.Watch(lab.VIP), s.leaf.HoldSessions()
 	load := s.fabric.Client.StartLoad(vipURL, lab.LoadOptions{PerSecond: 20})
 
 	// A refusal is noticed at once. Silence takes most of a minute, so only the long form has it.
@@ -53,7 +52,7 @@ func TestF2APIOutage(t *testing.T) {
 	for _, n := range s.nodes {
 		n.agent.WaitStatus(func(s v1alpha1.NodeStatus) bool { return len(s.Problems) == 0 })
 	}
-	must(t, expect(slices.Equal(s.leaf.Connections(), sessions), "a session was reset"))
+	sessionsHeld()
 }
 
 func TestF2StatusWritesTimeOut(t *testing.T) {

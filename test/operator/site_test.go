@@ -3,6 +3,7 @@ package operator
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -108,6 +109,6 @@ func (n *node) page(t testing.TB, path string) string {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	must(t, err)
-	must(t, expect(response.StatusCode == 200, "%s of %s: %s: %s", path, n.Name, response.Status, body))
+	must(t, expect(response.StatusCode == http.StatusOK, "%s of %s: %s: %s", path, n.Name, response.Status, body))
 	return string(body)
 }
