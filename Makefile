@@ -1,12 +1,15 @@
-VERSION ?= dev
-IMAGE   ?= localhost/anyvip:$(VERSION)
-PKGS    ?= ./...
-TOOLS   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/anyvip
+VERSION   ?= dev
+IMAGE     ?= localhost/anyvip:$(VERSION)
+PKGS      ?= ./...
+DIST      ?= dist
+DOCS_URL  ?= docs
+PLATFORMS ?= linux/amd64 linux/arm64 linux/ppc64le darwin/amd64 darwin/arm64
+TOOLS     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/anyvip
 
 # The cluster tests have a target of their own, since they need a container runtime.
 TEST_PKGS = $(shell go list $(PKGS) | grep -v /test/e2e)
 
-.PHONY: help build image test test-long e2e chaos endurance demo bench lint generate check-generated
+.PHONY: help build image dist manifests test test-long e2e chaos endurance demo bench lint generate check-generated
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -18,16 +21,22 @@ image: build ## Build the container image with buildah
 	hack/tools.sh cluster
 	BUILDAH_ISOLATION=chroot buildah --storage-driver vfs bud -t $(IMAGE) .
 
+dist: ## Write a release into dist/: archives, images, manifests, the chart and the OLM bundle
+	CGO_ENABLED=0 go run ./hack/dist -out '$(DIST)' -version '$(VERSION)' -image '$(IMAGE)' -docs-url '$(DOCS_URL)' -platforms '$(PLATFORMS)'
+
+manifests: PLATFORMS =
+manifests: dist ## Write only those parts of a release that need no compiling
+
 test: ## Run the tests, with the race detector (as root)
-	hack/tools.sh lab gen
+	hack/tools.sh lab gen ship
 	go test -race -short -parallel 6 -timeout 20m $(TEST_PKGS)
 
 test-long: ## Run the tests in their long forms too (as root)
-	hack/tools.sh lab gen cluster
+	hack/tools.sh lab gen cluster ship emulator
 	go test -race -p 1 -parallel 6 -timeout 60m $(TEST_PKGS)
 
 e2e: ## Run the shipped image and manifests on real kubelets (as root; SHORT=1 for less)
-	hack/tools.sh lab cluster
+	hack/tools.sh lab cluster ship
 	go test -count 1 -timeout 40m $(if $(SHORT),-short) ./test/e2e/...
 
 chaos: ## Inject 1,000 random faults into five labs (as root; SEED=n for other schedules)
@@ -51,15 +60,16 @@ lint: ## Run golangci-lint and go vet
 	$(TOOLS)/lint/bin/golangci-lint run $(PKGS)
 	go vet $(PKGS)
 
-generate: ## Write the deep-copy code and the CRDs
+generate: ## Write the deep-copy code, the CRDs and the API reference
 	hack/tools.sh gen
 	$(TOOLS)/gen/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
 	mkdir -p config/baremetal
 	mv config/crd/bases/anyvip.dev_hostsets.yaml config/crd/bases/anyvip.dev_osimages.yaml config/baremetal/
+	CGO_ENABLED=0 go run ./hack/apidoc config/crd/bases/*.yaml config/baremetal/anyvip.dev_*.yaml >docs/api.md
 
 check-generated: ## Fail if generated files or go.mod are out of date
-	@before=$$(find api config -type f | sort | xargs sha256sum); \
+	@before=$$(find api config docs/api.md -type f | sort | xargs sha256sum); \
 	$(MAKE) --no-print-directory generate && \
-	test "$$before" = "$$(find api config -type f | sort | xargs sha256sum)" || \
+	test "$$before" = "$$(find api config docs/api.md -type f | sort | xargs sha256sum)" || \
 	{ echo "generated files were out of date: commit what 'make generate' wrote"; exit 1; }
 	go mod tidy -diff

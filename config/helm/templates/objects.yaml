@@ -1,0 +1,44 @@
+{{- /* objects/ holds what the kustomizations of the same names build. This applies the values to it. */}}
+{{- $v := .Values }}
+{{- range $part, $wanted := dict "default" true "monitoring" $v.monitoring.enabled "baremetal" $v.baremetal.enabled }}
+{{- if $wanted }}
+{{- $json := $.Files.Get (printf "objects/%s.json" $part) | replace `"anyvip-system"` (toJson $.Release.Namespace) }}
+{{- range $o := mustFromJson $json }}
+
+{{- /* Deleting a CRD would delete the user's objects, and a HostSet's hosts with it. */}}
+{{- if eq $o.kind "CustomResourceDefinition" }}
+  {{- $_ := set $o.metadata.annotations "helm.sh/resource-policy" "keep" }}
+{{- end }}
+
+{{- if and (eq $part "monitoring") $v.monitoring.labels }}
+  {{- $_ := merge $o.metadata (dict "labels" (deepCopy $v.monitoring.labels)) }}
+{{- end }}
+
+{{- if eq $o.kind "PersistentVolumeClaim" }}
+  {{- with $v.baremetal.storage }}{{ $_ := set $o.spec.resources.requests "storage" . }}{{ end }}
+  {{- with $v.baremetal.storageClassName }}{{ $_ := set $o.spec "storageClassName" . }}{{ end }}
+{{- end }}
+
+{{- if eq $o.kind "Deployment" }}
+  {{- $pod := $o.spec.template.spec }}
+  {{- $container := first $pod.containers }}
+  {{- $_ := set $container "image" $v.image }}
+  {{- with $v.imagePullSecrets }}{{ $_ := set $pod "imagePullSecrets" . }}{{ end }}
+  {{- if eq $part "default" }}
+    {{- with $v.manager.nodeSelector }}{{ $_ := set $pod "nodeSelector" . }}{{ end }}
+    {{- with $v.manager.tolerations }}{{ $_ := set $pod "tolerations" . }}{{ end }}
+    {{- with $v.manager.resources }}{{ $_ := set $container "resources" . }}{{ end }}
+    {{- with $v.manager.extraArgs }}{{ $_ := set $container "args" (concat $container.args .) }}{{ end }}
+    {{- range $container.env }}
+      {{- if eq .name "EXPOSE_AGENT_METRICS" }}{{ $_ := set . "value" (toString $v.monitoring.enabled) }}{{ end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- if ne $o.kind "Namespace" }}
+---
+{{ toYaml $o }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
