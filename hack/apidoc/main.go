@@ -51,7 +51,7 @@ func printFields(prefix string, parent apiextensions.JSONSchemaProps) {
 			kind += ", required"
 		}
 		meaning := oneLine(field.Description)
-		if field.Minimum != nil && field.Maximum != nil && !strings.Contains(meaning, fmt.Sprintf("%.0f", *field.Maximum)) {
+		if field.Minimum != nil && field.Maximum != nil && !strings.Contains(meaning, fmt.Sprintf(" %.0f ", *field.Minimum)) {
 			meaning += fmt.Sprintf(" From %.0f to %.0f.", *field.Minimum, *field.Maximum)
 		}
 		if d := field.Default; d != nil && string(d.Raw) != "{}" && !strings.Contains(meaning, "default") {
