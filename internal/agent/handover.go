@@ -12,7 +12,7 @@ import (
 )
 
 // successorWait is how long the other side of a hand-over may take.
-const successorWait = 2 * time.Second
+const successorWait = 4 * time.Second
 
 var (
 	errOutranked = errors.New("the agent that speaks uses the API, and this one does not")

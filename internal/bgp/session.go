@@ -190,6 +190,9 @@ func (s *session) serve(c *conn, opened plan.Session) error {
 			case err := <-readErr:
 				return err
 			case <-s.ctx.Done():
+				if errors.Is(context.Cause(s.ctx), errHandOver) && !c.offer.GracefulRestart {
+					out.stepAside(t.Session)
+				}
 				return context.Cause(s.ctx)
 			}
 		}

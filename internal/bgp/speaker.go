@@ -140,7 +140,8 @@ func (sp *Speaker) Delivered() bool {
 func (sp *Speaker) Close() { sp.end(errShutdown) }
 
 // HandOver ends all sessions so that a successor can resume them: peers with
-// graceful restart keep the routes, and their BFD sees no failure.
+// graceful restart keep the routes, and their BFD sees no failure. Others first
+// get a second to move the traffic.
 func (sp *Speaker) HandOver() { sp.end(errHandOver) }
 
 func (sp *Speaker) end(cause error) {

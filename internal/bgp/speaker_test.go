@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -130,6 +132,11 @@ func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
 		t.Fatalf("after a refresh: got %+v", u)
 	}
 	p.speaker.HandOver()
+	u := next[*wire.BGPUpdate](p)
+	if len(u.NLRI) != 1 || !strings.Contains(fmt.Sprint(u.PathAttributes), "planned-shut") {
+		t.Errorf("with no graceful restart, a hand-over must first lower the route: got %+v", u)
+	}
+	next[*wire.BGPKeepAlive](p)
 	if _, err := p.read(time.Minute); !errors.Is(err, io.EOF) {
 		t.Errorf("a hand-over must close with no NOTIFICATION: got %v", err)
 	}

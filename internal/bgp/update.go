@@ -4,11 +4,16 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"time"
 
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
 
+	"anyvip.dev/anyvip/internal/model"
 	"anyvip.dev/anyvip/internal/plan"
 )
+
+// stepAsideTime is how long the fabric gets to move traffic before a hand-over.
+const stepAsideTime = time.Second
 
 // prefixesPerUpdate keeps IPv6 host routes and the largest attributes within BGP's 4,096 bytes.
 const prefixesPerUpdate = 160
@@ -81,6 +86,21 @@ func (s *sender) sync(t Target) error {
 		}
 	}
 	return s.send(append(withdrawals, updates...)...)
+}
+
+// stepAside moves traffic to other nodes before a peer with no graceful restart
+// drops our routes. Otherwise it would refuse what the fabric still sends it.
+func (s *sender) stepAside(session plan.Session) {
+	table, lowered := plan.Table{}, map[*plan.Path]*plan.Path{}
+	for prefix, path := range s.sent {
+		if path != nil && lowered[path] == nil {
+			lowered[path] = session.Ranked(*path, model.LeastPreferred)
+		}
+		table[prefix] = lowered[path]
+	}
+	if len(table) > 0 && s.sync(Target{Routes: table, Partial: true}) == nil && s.send(wire.NewBGPKeepAliveMessage()) == nil {
+		time.Sleep(stepAsideTime)
+	}
 }
 
 func (s *sender) update(b batch, nlris []wire.PathNLRI) (*wire.BGPMessage, error) {

@@ -112,18 +112,26 @@ func (s Session) path(a Announcement) *Path {
 	if a.Prefix.Addr().Is4() {
 		p.NextHop = s.NextHop4
 	}
-	prepends := a.Rank * prependsPerRank
-	if !s.Peer.IBGP() {
-		p.ASPath = slices.Repeat([]uint32{s.Peer.LocalASN}, 1+prepends)
-	} else {
-		// Our own AS would look like a loop. A lower LOCAL_PREF would lose to every
-		// other rack's route whatever its rank, so only the least preferred gets one.
-		p.ASPath = slices.Repeat([]uint32{s.Peer.PrependASN}, prepends)
+	if s.Peer.IBGP() {
 		p.LocalPreference = a.LocalPreference
 	}
-	if a.Rank == model.LeastPreferred {
-		p.LocalPreference = 0
-		p.Communities = append(slices.Clip(p.Communities), gracefulShutdown)
+	return s.Ranked(*p, a.Rank)
+}
+
+// Ranked returns a path of this session, lowered to a rank.
+func (s Session) Ranked(p Path, rank int) *Path {
+	prepends := rank * prependsPerRank
+	if s.Peer.IBGP() {
+		p.ASPath = slices.Repeat([]uint32{s.Peer.PrependASN}, prepends) // our own AS would look like a loop
+	} else {
+		p.ASPath = slices.Repeat([]uint32{s.Peer.LocalASN}, 1+prepends)
 	}
-	return p
+	// No other rank lowers LOCAL_PREF, which would lose to every other rack's route whatever its rank.
+	if rank == model.LeastPreferred {
+		p.LocalPreference = 0
+		if !slices.Contains(p.Communities, gracefulShutdown) {
+			p.Communities = append(slices.Clip(p.Communities), gracefulShutdown)
+		}
+	}
+	return &p
 }
