@@ -136,7 +136,6 @@ func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
 	if len(u.NLRI) != 1 || !strings.Contains(fmt.Sprint(u.PathAttributes), "planned-shut") {
 		t.Errorf("with no graceful restart, a hand-over must first lower the route: got %+v", u)
 	}
-	next[*wire.BGPKeepAlive](p)
 	if _, err := p.read(time.Minute); !errors.Is(err, io.EOF) {
 		t.Errorf("a hand-over must close with no NOTIFICATION: got %v", err)
 	}

@@ -98,7 +98,7 @@ func (s *sender) stepAside(session plan.Session) {
 		}
 		table[prefix] = lowered[path]
 	}
-	if len(table) > 0 && s.sync(Target{Routes: table, Partial: true}) == nil && s.send(wire.NewBGPKeepAliveMessage()) == nil {
+	if len(table) > 0 && s.sync(Target{Routes: table, Partial: true}) == nil {
 		time.Sleep(stepAsideTime)
 	}
 }
