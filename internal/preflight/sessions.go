@@ -26,6 +26,9 @@ type trial struct {
 
 func (t trial) ours() bool { return t.Held.OK() && t.agent == nil }
 
+// connecting reports whether the first attempt, which has timeouts of its own, is still under way.
+func (t trial) connecting() bool { return t.status.Why.Reason == v1alpha1.ReasonConnecting }
+
 // settled reports whether waiting longer could show nothing better.
 func (t trial) settled() bool {
 	if !t.ours() {
@@ -57,7 +60,8 @@ func try(ctx context.Context, config model.Config, o Options, watcher *hostnet.W
 			trials = append(trials, t)
 		}
 		speaker.Set(targets)
-		if ctx.Err() != nil || time.Now().After(deadline) || !slices.ContainsFunc(trials, func(t trial) bool { return !t.settled() }) {
+		awaited := func(t trial) bool { return t.connecting() || !t.settled() && time.Now().Before(deadline) }
+		if ctx.Err() != nil || !slices.ContainsFunc(trials, awaited) {
 			break
 		}
 	}
