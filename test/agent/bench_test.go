@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -88,7 +90,7 @@ func BenchmarkStart(b *testing.B) {
 		var times []time.Duration
 		for range 5 {
 			if !lab.Run(func(t lab.T) {
-				f := newSwitch(t)
+				f := c.newSwitch(t)
 				n1 := f.AddServers(1)[0]
 				time.Sleep(time.Second + rand.N(2*time.Second)) // The switch settles, and the contenders' starts spread out.
 				load, start := f.Client.StartLoad(c.url, lab.Measuring), time.Now()
@@ -126,19 +128,16 @@ func BenchmarkIdle(b *testing.B) {
 // usage sums the CPU time, with that of ended children, and the resident memory of a host's processes.
 func usage(h *lab.Host) (cpu time.Duration, resident int) {
 	const tick = 10 * time.Millisecond
-	for pid := range strings.FieldsSeq(h.Run("ip", "netns", "pids", filepath.Base(h.Netns))) {
-		stat, err := os.ReadFile("/proc/" + pid + "/stat")
-		if err != nil || pid == strconv.Itoa(os.Getpid()) {
+	for field := range strings.FieldsSeq(h.Run("ip", "netns", "pids", filepath.Base(h.Netns))) {
+		pid, _ := strconv.Atoi(field)
+		process, err := procfs.NewProc(pid)
+		if err != nil || pid == os.Getpid() {
 			continue
 		}
-		// These are the fields of proc(5) from the third on.
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		field := func(n int) int {
-			value, _ := strconv.Atoi(fields[n-3])
-			return value
+		if stat, err := process.Stat(); err == nil { // Otherwise it has just ended, and counts as a child.
+			cpu += time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick
+			resident += stat.ResidentMemory()
 		}
-		cpu += time.Duration(field(14)+field(15)+field(16)+field(17)) * tick
-		resident += field(24) * os.Getpagesize()
 	}
 	return cpu, resident
 }

@@ -15,6 +15,8 @@ import (
 type contender struct {
 	name string
 	url  string
+	// bird puts it below BIRD, which unlike FRR does not hold each change back for 50 ms.
+	bird bool
 	// period is that of its slowest timer. Faults come at a random point in it.
 	period time.Duration
 	// start runs it on a server, and returns the process that holds the VIP.
@@ -29,22 +31,28 @@ type contender struct {
 const tunedCheck = "interval: 100ms, timeout: 200ms, failureThreshold: 2"
 
 var contenders = []contender{
-	anyvip("anyvip", time.Second, true, ""),
+	anyvip("anyvip", true, ""),
+	belowBIRD(anyvip("anyvip, BIRD as the switch", true, "")),
 	exabgp("ExaBGP", 5*time.Second, "", "", ""),
 	keepalived("keepalived+haproxy", 5*time.Second, "1", "inter 5s fall 3 rise 1", ""),
 
 	exabgp("ExaBGP, tuned", time.Second, "hold-time 3;", "--interval 0.1 --fast-interval 0.1 --fall 2 --rise 1", "--max-time 0.2"),
-	anyvip("anyvip, ExaBGP's timers", time.Second, false, tunedCheck, "holdTime: 3s", "bfd: {enabled: false}", "gracefulRestartTime: 0s"),
+	anyvip("anyvip, ExaBGP's timers", false, tunedCheck, "holdTime: 3s", "bfd: {enabled: false}", "gracefulRestartTime: 0s"),
 
 	keepalived("keepalived+haproxy, tuned", time.Second, "0.1", "inter 100ms fall 2 rise 1",
 		"timeout check 200ms\ntimeout connect 200ms\nretries 3\noption redispatch 1"),
-	anyvip("anyvip, keepalived's timers", time.Second, true, tunedCheck, "bfd: {interval: 100ms}"),
+	anyvip("anyvip, keepalived's timers", true, tunedCheck, "bfd: {interval: 100ms}"),
 }
 
-func anyvip(name string, period time.Duration, bfd bool, timers string, peer ...string) contender {
+func belowBIRD(c contender) contender {
+	c.bird = true
+	return c
+}
+
+func anyvip(name string, bfd bool, timers string, peer ...string) contender {
 	advertisement := lab.Manifest("VIPAdvertisement", "api", "addresses: ["+lab.VIP+"]",
 		`healthChecks: [{http: {url: "http://localhost/readyz"}, `+timers+"}]")
-	return contender{name: name, url: lab.URL, period: period, bfd: bfd, restart: true,
+	return contender{name: name, url: lab.URL, period: time.Second, bfd: bfd, restart: true,
 		start: func(_ lab.T, f *lab.Fabric, s *lab.Server) *lab.Process {
 			return s.StartAgent(f.Peers(peer...) + advertisement).Process
 		}}
@@ -130,14 +138,17 @@ type arena struct {
 
 // newSwitch has the BGP timers of FRR's data-centre profile, which cut ExaBGP's default hold time of
 // three minutes to nine seconds.
-func newSwitch(t lab.T) *lab.Fabric {
+func (c contender) newSwitch(t lab.T) *lab.Fabric {
+	if c.bird {
+		return lab.NewFabric(t, lab.Options{Router: lab.BIRD})
+	}
 	f := lab.NewFabric(t, lab.Options{})
 	f.Spine.Ask("configure\nrouter bgp\nneighbor ANYVIP timers 3 9")
 	return f
 }
 
 func newArena(t lab.T, c contender) *arena {
-	a := &arena{contender: c, Fabric: newSwitch(t), t: t}
+	a := &arena{contender: c, Fabric: c.newSwitch(t), t: t}
 	for _, s := range slices.Backward(a.AddServers(1, 1, 1)) {
 		a.n1, a.speaker = s, c.start(t, a.Fabric, s)
 	}
