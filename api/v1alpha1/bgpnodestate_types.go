@@ -30,7 +30,8 @@ type NodeStatus struct {
 	// Sessions has an entry for each neighbour of each BGPPeer that applies here.
 	// +optional
 	Sessions []SessionStatus `json:"sessions,omitempty"`
-	// VIPs has an entry for each address of each VIPAdvertisement.
+	// VIPs has an entry for each address of each VIPAdvertisement. All its
+	// Services of one IP family have one entry.
 	// +optional
 	VIPs []VIPStatus `json:"vips,omitempty"`
 	// Problems are faults that belong to no one session or VIP.
@@ -118,7 +119,7 @@ type VIPStatus struct {
 	// Generation is the version of the VIPAdvertisement in force; 0 if it comes from a file.
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
-	// Address is the VIP.
+	// Address is the VIP, a network, services/IPv4 or services/IPv6.
 	Address string `json:"address"`
 	// State is Announced, Draining, Withdrawn or LastResort.
 	State VIPState `json:"state"`
@@ -137,9 +138,23 @@ type VIPStatus struct {
 	// Checks has the last result of each health check.
 	// +optional
 	Checks []CheckStatus `json:"checks,omitempty"`
+	// Held lists up to 20 Service addresses that their endpoints would let this
+	// node announce, and that it does not.
+	// +optional
+	Held []HeldAddress `json:"held,omitempty"`
 	// Since is when the state last changed.
 	// +optional
 	Since metav1.Time `json:"since,omitzero"`
+}
+
+// HeldAddress is a Service's address that a node holds back.
+type HeldAddress struct {
+	// Address is the Service's address.
+	Address string `json:"address"`
+	// Reason says why it is not announced.
+	Reason Reason `json:"reason"`
+	// Message gives the reason in plain words.
+	Message string `json:"message"`
 }
 
 // CheckStatus is the last result of a health check, after its failureThreshold.

@@ -26,8 +26,8 @@ type VIPAdvertisement struct {
 
 // VIPAdvertisementSpec says what to announce, from where, and when.
 //
-// +kubebuilder:validation:XValidation:rule=`has(self.addresses) && size(self.addresses) > 0`,message=`list the VIPs to announce`,fieldPath=".addresses"
-// +kubebuilder:validation:XValidation:rule=`has(self.healthChecks) && size(self.healthChecks) > 0 || self.?alwaysHealthy.orValue(false)`,message=`add a check, or set alwaysHealthy: true to announce whatever the backend's state`,fieldPath=".healthChecks"
+// +kubebuilder:validation:XValidation:rule=`[has(self.addresses) && size(self.addresses) > 0, has(self.services), self.?podCIDRs.orValue(false), self.?serviceCIDRs.orValue(false)].exists_one(x, x)`,message=`set exactly one of addresses, services, podCIDRs and serviceCIDRs`
+// +kubebuilder:validation:XValidation:rule=`!has(self.addresses) || size(self.addresses) == 0 || has(self.healthChecks) && size(self.healthChecks) > 0 || self.?alwaysHealthy.orValue(false)`,message=`add a check, or set alwaysHealthy: true to announce whatever the backend's state`,fieldPath=".healthChecks"
 // +kubebuilder:validation:XValidation:rule=`!has(self.healthChecks) || size(self.healthChecks) == 0 || !self.?alwaysHealthy.orValue(false)`,message=`cannot be set together with healthChecks`,fieldPath=".alwaysHealthy"
 // +kubebuilder:validation:XValidation:rule=`!has(self.healthChecks) || !has(self.addresses) || self.healthChecks.all(c, !has(c.http) || !isIP(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "")) || !(ip(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "")) in self.addresses.map(a, isIP(a), ip(a))))`,message=`a node holds the VIP only after its checks pass: use localhost`,fieldPath=".healthChecks"
 type VIPAdvertisementSpec struct {
@@ -38,6 +38,15 @@ type VIPAdvertisementSpec struct {
 	// +kubebuilder:validation:items:XValidation:rule=`isIP(self) && ip(self).isGlobalUnicast()`,message=`must be one routable unicast address, with no prefix length, port, spaces or leading zeros, and not IPv4-mapped`
 	// +kubebuilder:validation:XValidation:rule=`self.all(a, !isIP(a) || self.exists_one(b, isIP(b) && ip(a) == ip(b)))`,message=`must hold no duplicate`
 	Addresses []string `json:"addresses,omitempty"`
+	// Services announces the addresses of LoadBalancer Services, as their endpoints allow.
+	// +optional
+	Services *ServiceSelection `json:"services,omitempty"`
+	// PodCIDRs makes each node announce its own pod networks.
+	// +optional
+	PodCIDRs bool `json:"podCIDRs,omitempty"`
+	// ServiceCIDRs announces the networks of the cluster's ClusterIPs.
+	// +optional
+	ServiceCIDRs bool `json:"serviceCIDRs,omitempty"`
 
 	// NodeSelector picks the nodes that announce. Left out, all do.
 	// +optional
@@ -50,7 +59,7 @@ type VIPAdvertisementSpec struct {
 	// +optional
 	// +kubebuilder:validation:MaxItems=8
 	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
-	// AlwaysHealthy announces with no checks.
+	// AlwaysHealthy announces addresses with no checks.
 	// +optional
 	AlwaysHealthy bool `json:"alwaysHealthy,omitempty"`
 
@@ -95,6 +104,17 @@ type VIPAdvertisementSpec struct {
 	// Suspend drains the addresses from every node.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
+}
+
+// ServiceSelection picks among the Services that have an address from an AddressPool.
+type ServiceSelection struct {
+	// Selector picks Services by their labels. Left out, all.
+	// +optional
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// IncludeExcludedNodes announces from nodes that have the label
+	// node.kubernetes.io/exclude-from-external-load-balancers too.
+	// +optional
+	IncludeExcludedNodes bool `json:"includeExcludedNodes,omitempty"`
 }
 
 // The CRD fills in no defaults inside a list's items: GitOps tools compare lists

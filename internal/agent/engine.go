@@ -68,7 +68,7 @@ type engine struct {
 	vips     map[netip.Addr]*tracked
 	onHost   addressSet
 	defaults [2]defaultRoute
-	tables   []plan.Table // by session
+	sets     routeSets
 
 	shuttingDown, yielding bool
 	next                   time.Time // when to look again unprompted
@@ -103,6 +103,7 @@ func (e *engine) run(mayHandOver bool) (handedOver bool, err error) {
 	e.saver = e.dir.NewSaver(e.poke)
 	defer e.saver.Close()
 	defer e.monitor.Set(nil, nil)
+	e.startRouteSets()
 	if e.api != nil {
 		e.reporter = e.api.NewReporter()
 		defer func() { e.reporter.Close(!handedOver) }()
@@ -136,6 +137,7 @@ func (e *engine) run(mayHandOver bool) (handedOver bool, err error) {
 		t.stopLooking()
 	}
 	if e.yielding {
+		e.sets.worker.HandOver()
 		e.speaker.HandOver()
 		return true, nil
 	}
@@ -145,7 +147,7 @@ func (e *engine) run(mayHandOver bool) (handedOver bool, err error) {
 	}
 	e.publish(time.Now())
 	e.onHost.Set(nil, *e.network.Host())
-	return false, e.onHost.Clear()
+	return false, errors.Join(e.onHost.Clear(), e.sets.worker.Close())
 }
 
 // do runs f in the engine's goroutine, and returns once it has.
@@ -178,6 +180,7 @@ func (e *engine) reconcile(now time.Time) {
 	if reconfigured {
 		e.rollback.setLatest(now, e.sources.peers, e.sources.config.Secrets)
 	}
+	e.endStandIn(now)
 	host := e.network.Host()
 	hostChanged := host != e.host
 	if reconfigured || hostChanged || e.replan {
@@ -186,6 +189,7 @@ func (e *engine) reconcile(now time.Time) {
 		e.sessions = plan.Sessions(e.config.Peers, e.config.Secrets, e.sources.node, *host)
 		e.planned = plan.VIPs(e.config.Advertisements, e.sources.node, *host, e.sessions)
 		e.network.SeekRouters(plan.UnnumberedLinks(e.sessions))
+		e.planRouteSets()
 		e.track()
 	}
 
@@ -197,7 +201,7 @@ func (e *engine) reconcile(now time.Time) {
 		e.followDefault(&e.defaults[i], now, starting, hostChanged)
 	}
 
-	e.settle(now, undecided)
+	e.settle(now, undecided || !e.sets.worker.Report().Known)
 	status := e.publish(now)
 	changed, wake := e.rollback.observe(now, status.Sessions)
 	if e.wakeAt(wake); changed {
@@ -213,11 +217,10 @@ func (e *engine) reconcile(now time.Time) {
 func (e *engine) announce(partial bool) {
 	announcements := e.announcements()
 	var targets []bgp.Target
-	e.tables = make([]plan.Table, len(e.sessions))
-	for i, s := range e.sessions {
+	feeds := e.feedRouteSets(partial)
+	for _, s := range e.sessions {
 		if s.Held.OK() {
-			e.tables[i] = plan.Routes(s, e.sessions, announcements)
-			targets = append(targets, bgp.Target{Session: s, Routes: e.tables[i], Partial: partial})
+			targets = append(targets, bgp.Target{Session: s, Routes: plan.Routes(s, e.sessions, announcements), Feed: feeds[s.ID()], Partial: partial})
 		}
 	}
 	e.speaker.Set(targets)

@@ -29,6 +29,7 @@ type metrics struct {
 	transitions  *prometheus.CounterVec
 	sessionDrops *prometheus.CounterVec
 	repairs      prometheus.Counter
+	routes       *prometheus.GaugeVec
 }
 
 func newMetrics(status func() *v1alpha1.NodeStatus) *metrics {
@@ -44,8 +45,11 @@ func newMetrics(status func() *v1alpha1.NodeStatus) *metrics {
 		repairs: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "anyvip_address_repairs_total", Help: "How often a VIP was put back after something else removed it.",
 		}),
+		routes: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "anyvip_routes", Help: "How many Service addresses or networks the node is ready to announce.",
+		}, []string{"advertisement"}),
 	}
-	m.registry.MustRegister(m, m.transitions, m.sessionDrops, m.repairs,
+	m.registry.MustRegister(m, m.transitions, m.sessionDrops, m.repairs, m.routes,
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
 	return m
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/json"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/service"
 )
 
 const (
@@ -24,6 +26,9 @@ const (
 type nodeState struct {
 	Labels map[string]string `json:"labels"`
 	Drains []drain           `json:"drains,omitempty"`
+	// IP is the Node's first internal address.
+	IP       netip.Addr     `json:"ip,omitzero"`
+	PodCIDRs []netip.Prefix `json:"podCIDRs,omitempty"`
 }
 
 type drain struct {
@@ -43,9 +48,14 @@ func observeNode(node *corev1.Node, last *nodeState) *nodeState {
 	if node == nil && last == nil {
 		return nil
 	} else if node == nil {
-		return &nodeState{last.Labels, []drain{{"the Node was deleted", bootID()}}}
+		return &nodeState{Labels: last.Labels, Drains: []drain{{"the Node was deleted", bootID()}}, IP: last.IP, PodCIDRs: last.PodCIDRs}
 	}
-	n := &nodeState{Labels: node.Labels}
+	n := &nodeState{Labels: node.Labels, PodCIDRs: service.PodCIDRs(node)}
+	for _, a := range node.Status.Addresses {
+		if a.Type == corev1.NodeInternalIP && !n.IP.IsValid() {
+			n.IP, _ = netip.ParseAddr(a.Address) // without one, the host's own address serves
+		}
+	}
 	for _, key := range slices.Sorted(maps.Keys(node.Annotations)) {
 		if owner, ok := strings.CutPrefix(key, v1alpha1.DrainAnnotationPrefix); ok {
 			d := drain{Why: strings.TrimSuffix("drained by "+owner+": "+node.Annotations[key], ": ")}

@@ -32,7 +32,7 @@ func (e *engine) publish(now time.Time) *v1alpha1.NodeStatus {
 			listed[v.Address] = true
 			status.VIPs = append(status.VIPs, e.vipStatus(v.Address, v.Advertisement, t, sessions))
 		} else {
-			status.VIPs = append(status.VIPs, withdrawn(v.Address, v.Advertisement, v.Excluded))
+			status.VIPs = append(status.VIPs, withdrawn(v.Address.String(), v.Advertisement, v.Excluded))
 		}
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(e.vips), netip.Addr.Compare) {
@@ -40,6 +40,7 @@ func (e *engine) publish(now time.Time) *v1alpha1.NodeStatus {
 			status.VIPs = append(status.VIPs, e.vipStatus(addr, t.adv, t, sessions))
 		}
 	}
+	status.VIPs = append(status.VIPs, e.routeSetStatus(sessions)...)
 	for i, s := range e.sessions {
 		status.Sessions = append(status.Sessions, sessionStatus(s, sessions[i]))
 	}
@@ -72,7 +73,7 @@ func (e *engine) problems() []v1alpha1.Problem {
 	if err := errors.Join(e.stateErr, e.saver.Err()); err != nil {
 		problems = append(problems, v1alpha1.Problem{Reason: v1alpha1.ReasonStateError, Message: err.Error()})
 	}
-	if err := errors.Join(e.onHost.Err, e.defaults[0].err, e.defaults[1].err); err != nil {
+	if err := errors.Join(e.onHost.Err, e.defaults[0].err, e.defaults[1].err, e.sets.worker.Report().Err); err != nil {
 		problems = append(problems, v1alpha1.Problem{Reason: v1alpha1.ReasonHostNetworkError, Message: err.Error()})
 	}
 	return problems
@@ -99,26 +100,34 @@ func sessionStatus(s plan.Session, st bgp.Status) v1alpha1.SessionStatus {
 	return out
 }
 
-func withdrawn(addr netip.Addr, adv *model.Advertisement, why plan.Why) v1alpha1.VIPStatus {
+func withdrawn(address string, adv *model.Advertisement, why plan.Why) v1alpha1.VIPStatus {
 	return v1alpha1.VIPStatus{
-		Advertisement: adv.Name, Generation: adv.Generation, Address: addr.String(),
+		Advertisement: adv.Name, Generation: adv.Generation, Address: address,
 		State: v1alpha1.VIPWithdrawn, Reason: why.Reason, Message: why.Message,
 	}
 }
 
-// vipStatus tells what the switches have, not what the machine wishes.
 func (e *engine) vipStatus(addr netip.Addr, adv *model.Advertisement, t *tracked, sessions []bgp.Status) v1alpha1.VIPStatus {
+	var blocked plan.Why
+	if err := e.onHost.Missing[addr]; err != nil {
+		blocked = plan.Because(v1alpha1.ReasonHostNetworkError, "%v", err)
+	}
+	return e.routeStatus(addr.String(), addr.Is4(), adv, t, blocked, sessions)
+}
+
+// routeStatus tells what the switches have, not what the machine wishes.
+func (e *engine) routeStatus(address string, is4 bool, adv *model.Advertisement, t *tracked, blocked plan.Why, sessions []bgp.Status) v1alpha1.VIPStatus {
 	why, state := t.why, t.State
 	var peers []string
-	if err := e.onHost.Missing[addr]; err != nil {
-		why, state = plan.Because(v1alpha1.ReasonHostNetworkError, "%v", err), v1alpha1.VIPWithdrawn
+	if !blocked.OK() {
+		why, state = blocked, v1alpha1.VIPWithdrawn
 	} else if state != v1alpha1.VIPWithdrawn {
 		var none plan.Why
-		if peers, none = e.carriers(addr, t.adv, sessions); peers == nil {
+		if peers, none = e.carriers(is4, t.adv, sessions); peers == nil {
 			why, state = none, v1alpha1.VIPWithdrawn
 		}
 	}
-	out := withdrawn(addr, adv, why)
+	out := withdrawn(address, adv, why)
 	out.State, out.Peers = state, peers
 	switch state {
 	case v1alpha1.VIPAnnounced:
@@ -133,10 +142,9 @@ func (e *engine) vipStatus(addr netip.Addr, adv *model.Advertisement, t *tracked
 	return out
 }
 
-// carriers names the peers that have addr's route, or says why none has. An
+// carriers names the peers that have adv's routes of one family, or says why none has. An
 // established session that cannot carry it gets the reason too.
-func (e *engine) carriers(addr netip.Addr, adv *model.Advertisement, sessions []bgp.Status) (peers []string, none plan.Why) {
-	prefix := netip.PrefixFrom(addr, addr.BitLen())
+func (e *engine) carriers(is4 bool, adv *model.Advertisement, sessions []bgp.Status) (peers []string, none plan.Why) {
 	var down plan.Why
 	for i, s := range e.sessions {
 		if !s.Selected(adv) {
@@ -147,9 +155,9 @@ func (e *engine) carriers(addr netip.Addr, adv *model.Advertisement, sessions []
 			down = cmp.Or(down, plan.Because(v1alpha1.ReasonNoSession, "the session with BGPPeer %s is down: %s", s.Peer.Name, st.Why.Message))
 			continue
 		}
-		why := s.Withholds(adv, addr.Is4(), e.sessions)
-		if path := e.tables[i][prefix]; path != nil {
-			why = st.Cannot(prefix, path)
+		why := s.Withholds(adv, is4, e.sessions)
+		if path := s.Path(adv, is4, 0, e.sessions); path != nil {
+			why = st.CannotFamily(is4, path)
 		}
 		if why.OK() {
 			peers = append(peers, s.Peer.Name)

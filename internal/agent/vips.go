@@ -16,7 +16,7 @@ import (
 	"anyvip.dev/anyvip/internal/vip"
 )
 
-// tracked is an address that this node serves, or has yet to let go of.
+// tracked is an address, or a set of routes, that this node serves, or has yet to let go of.
 type tracked struct {
 	*vip.Machine
 	adv *model.Advertisement // nil for a leftover that nothing claims
@@ -32,6 +32,10 @@ func (t *tracked) stopLooking() {
 		t.look.Stop()
 		t.look = nil
 	}
+}
+
+func (e *engine) allTracked() []*tracked {
+	return slices.AppendSeq(slices.Collect(maps.Values(e.vips)), maps.Values(e.sets.tracked))
 }
 
 func (e *engine) inheritAddresses() error {
@@ -64,7 +68,7 @@ func (e *engine) track() {
 		}
 	}
 	checks := map[model.Check]bool{}
-	for _, t := range e.vips {
+	for _, t := range e.allTracked() {
 		if t.adv != nil {
 			for _, c := range t.adv.Checks {
 				checks[c] = true
@@ -82,7 +86,7 @@ func (e *engine) track() {
 func (e *engine) stepVIPs(now time.Time, incomplete bool) (undecided bool) {
 	delivered, turn := e.speaker.Delivered(), e.turn()
 	connected := slices.ContainsFunc(e.sessions, func(s plan.Session) bool { return e.sessionStatus(s).Established })
-	for addr, t := range e.vips {
+	for _, t := range e.allTracked() {
 		result, leave := e.verdict(t), e.leave(t)
 		if t.adv == nil && incomplete && !e.shuttingDown {
 			leave = plan.Why{}
@@ -103,7 +107,8 @@ func (e *engine) stepVIPs(now time.Time, incomplete bool) (undecided bool) {
 		undecided = undecided || in.Health == vip.Pending && !in.Leave
 		if !t.dropped.OK() && t.Idle() {
 			t.stopLooking()
-			delete(e.vips, addr)
+			maps.DeleteFunc(e.vips, func(_ netip.Addr, x *tracked) bool { return x == t })
+			maps.DeleteFunc(e.sets.tracked, func(_ string, x *tracked) bool { return x == t })
 			e.replan = true // to stop its checks
 			e.poke()
 		}
@@ -157,7 +162,7 @@ func (e *engine) turn() int {
 }
 
 func (e *engine) idle() bool {
-	for _, t := range e.vips {
+	for _, t := range e.allTracked() {
 		if !t.Idle() {
 			return false
 		}
@@ -203,13 +208,16 @@ func (e *engine) announcements() []plan.Announcement {
 		if t.State == v1alpha1.VIPWithdrawn || e.onHost.Missing[addr] != nil {
 			continue
 		}
-		a := plan.Announcement{Prefix: netip.PrefixFrom(addr, addr.BitLen()), Advertisement: t.adv, Rank: model.LeastPreferred, Weight: t.adv.Weight}
-		if t.State == v1alpha1.VIPAnnounced {
-			a.Rank = t.adv.Rank(e.node.Name)
-		}
-		all = append(all, a)
+		all = append(all, plan.Announcement{Prefix: netip.PrefixFrom(addr, addr.BitLen()), Advertisement: t.adv, Rank: e.rank(t), Weight: t.adv.Weight})
 	}
 	return all
+}
+
+func (e *engine) rank(t *tracked) int {
+	if t.State == v1alpha1.VIPAnnounced {
+		return t.adv.Rank(e.node.Name)
+	}
+	return model.LeastPreferred
 }
 
 // look starts and stops the probes through the fabric. The addresses are off the host by now.

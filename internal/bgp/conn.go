@@ -32,6 +32,7 @@ type conn struct {
 	in            *bufio.Reader
 	local, remote netip.Addr
 	closed        atomic.Bool
+	written       atomic.Uint64 // bytes
 
 	// Set once OPENs have been exchanged.
 	offer         Offer
@@ -142,12 +143,13 @@ func (c *conn) sendWithin(timeout time.Duration, messages ...*wire.BGPMessage) e
 	if err := c.tcp.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
 		return err
 	}
-	_, err := c.tcp.Write(out)
+	n, err := c.tcp.Write(out)
+	c.written.Add(uint64(n))
 	return err
 }
 
-// acknowledged reports whether the peer's TCP has taken all that was sent.
-func (c *conn) acknowledged() bool {
+// acknowledged reports whether the peer's TCP has taken the first n bytes written.
+func (c *conn) acknowledged(n uint64) bool {
 	raw, err := c.tcp.SyscallConn()
 	if err != nil {
 		return false
@@ -157,7 +159,7 @@ func (c *conn) acknowledged() bool {
 		queued, err = unix.IoctlGetInt(fd, ioctlUnsent)
 		return err
 	})("", "", raw)
-	return err == nil && queued == 0
+	return err == nil && uint64(queued) <= c.written.Load()-n
 }
 
 // close ends the connection, telling the peer the cause if it has a code. With no

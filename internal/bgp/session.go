@@ -154,26 +154,37 @@ func (s *session) serve(c *conn, opened plan.Session) error {
 	out := newSender(c)
 	var bfdDown <-chan struct{}
 	var bfdTimers *model.BFD
+	// A version is delivered once the peer has the bytes up to mark, whatever a feed has added since.
+	var marked, mark uint64
+	var acked <-chan time.Time
 	for {
 		t, version := s.current()
 		if needsReset(opened, t.Session) {
 			return errReconfigured
 		}
+		if mark == 0 {
+			t.Feed.rewind()
+		}
 		if err := out.sync(t); err != nil {
 			return err
+		}
+		if mark == 0 || marked != version {
+			marked, mark, acked = version, c.written.Load(), time.After(0)
 		}
 		if bfdTimers == nil || *bfdTimers != t.Peer.BFD {
 			bfdTimers, bfdDown = &t.Peer.BFD, s.watchPath(c, t.Session)
 		}
-		for acked, due := time.After(0), false; !due; {
+		for due := false; !due; {
 			select {
 			case <-s.wake:
 				due = true
+			case <-t.Feed.wake():
+				due = true
 			case <-refresh:
-				out.resend()
+				out.resend(t.Feed)
 				due = true
 			case <-acked:
-				if !c.acknowledged() {
+				if !c.acknowledged(mark) {
 					acked = time.After(ackPoll)
 					continue
 				}

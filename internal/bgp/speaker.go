@@ -20,6 +20,8 @@ import (
 type Target struct {
 	plan.Session
 	Routes plan.Table
+	// Feed has further routes, and stays the same while the session does. Routes go first.
+	Feed *Feed
 	// Partial holds back End-of-RIB, so that a peer keeps a predecessor's routes
 	// until we know which of them still stand.
 	Partial bool
@@ -50,7 +52,12 @@ type Offer struct {
 
 // Cannot says why the established session cannot carry a route, if it cannot.
 func (s Status) Cannot(prefix netip.Prefix, path *plan.Path) plan.Why {
-	switch is4 := prefix.Addr().Is4(); {
+	return s.CannotFamily(prefix.Addr().Is4(), path)
+}
+
+// CannotFamily is Cannot for all routes of one IP family.
+func (s Status) CannotFamily(is4 bool, path *plan.Path) plan.Why {
+	switch {
 	case is4 && !s.IPv4:
 		return plan.Why{Reason: v1alpha1.ReasonFamilyMissing, Message: "the peer has not enabled IPv4 unicast for this session"}
 	case !is4 && !s.IPv6:
@@ -123,7 +130,7 @@ func (sp *Speaker) Status(id plan.SessionID) Status {
 	return s.status
 }
 
-// Delivered reports whether every established peer has received all that was last set.
+// Delivered reports whether every established peer has received all that was last set, Feeds apart.
 func (sp *Speaker) Delivered() bool {
 	for _, s := range sp.sessions {
 		s.mu.Lock()

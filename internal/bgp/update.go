@@ -2,6 +2,7 @@ package bgp
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -22,12 +23,14 @@ const prefixesPerUpdate = 160
 type sender struct {
 	*conn
 	sent     plan.Table // a nil path was sent, but must be sent again
+	own      plan.Table // the Routes of the last sync
 	finished bool       // End-of-RIB was sent
 }
 
 func newSender(c *conn) *sender { return &sender{conn: c, sent: plan.Table{}} }
 
-func (s *sender) resend() {
+func (s *sender) resend(feed *Feed) {
+	feed.rewind()
 	for prefix := range s.sent {
 		s.sent[prefix] = nil
 	}
@@ -50,14 +53,21 @@ func (s *sender) sync(t Target) error {
 		nlri, _ := wire.NewIPAddrPrefix(prefix) // fails only for an invalid prefix
 		batches[b] = append(batches[b], wire.PathNLRI{NLRI: nlri})
 	}
-	for prefix := range s.sent {
-		if path := t.Routes[prefix]; path == nil || !status.Cannot(prefix, path).OK() {
-			add(prefix, nil)
-			delete(s.sent, prefix)
-		}
+	// Only what may have changed is looked at, however many routes the feed has.
+	due := plan.Table{}
+	for prefix := range s.own {
+		due[prefix] = nil
 	}
-	for prefix, path := range t.Routes {
-		if !path.Equal(s.sent[prefix]) && status.Cannot(prefix, path).OK() {
+	fed := t.Feed.take(due)
+	maps.Copy(due, t.Routes)
+	s.own = t.Routes
+	for prefix, path := range due {
+		if sent, ok := s.sent[prefix]; path == nil || !status.Cannot(prefix, path).OK() {
+			if ok {
+				add(prefix, nil)
+				delete(s.sent, prefix)
+			}
+		} else if !path.Equal(sent) {
 			add(prefix, path)
 			s.sent[prefix] = path
 		}
@@ -76,7 +86,7 @@ func (s *sender) sync(t Target) error {
 			}
 		}
 	}
-	if !s.finished && !t.Partial {
+	if !s.finished && !t.Partial && fed {
 		s.finished = true
 		if s.offer.IPv4 {
 			updates = append(updates, wire.NewEndOfRib(wire.RF_IPv4_UC))

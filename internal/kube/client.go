@@ -12,6 +12,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -55,7 +57,8 @@ type Client struct {
 	changed func()
 	dialer  dialer
 
-	ours, core   *rest.RESTClient
+	ours, core, discovery, networking *rest.RESTClient
+
 	installation *installation
 
 	peers, advertisements, secrets, nodes *follower
@@ -102,7 +105,12 @@ func (c *Client) connect() error {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Secret{}, &corev1.SecretList{}, &corev1.Node{}, &corev1.NodeList{})
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}, &corev1.Namespace{}, &corev1.NamespaceList{})
-	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Service{}, &corev1.ServiceList{})
+	scheme.AddKnownTypes(discoveryv1.SchemeGroupVersion, &discoveryv1.EndpointSlice{}, &discoveryv1.EndpointSliceList{})
+	scheme.AddKnownTypes(networkingv1.SchemeGroupVersion, &networkingv1.ServiceCIDR{}, &networkingv1.ServiceCIDRList{})
+	for _, gv := range []schema.GroupVersion{corev1.SchemeGroupVersion, discoveryv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion} {
+		metav1.AddToGroupVersion(scheme, gv)
+	}
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return err
 	}
@@ -114,14 +122,18 @@ func (c *Client) connect() error {
 	if err != nil {
 		return err
 	}
-	client := func(path string, gv schema.GroupVersion) (*rest.RESTClient, error) {
-		config.APIPath, config.GroupVersion = path, &gv
-		return rest.RESTClientForConfigAndClient(config, http)
+	var errs []error
+	client := func(path string, gv schema.GroupVersion, contentType string) *rest.RESTClient {
+		config.APIPath, config.GroupVersion, config.ContentType = path, &gv, contentType
+		api, err := rest.RESTClientForConfigAndClient(config, http)
+		errs = append(errs, err)
+		return api
 	}
-	var oursErr, coreErr error
-	c.ours, oursErr = client("/apis", v1alpha1.GroupVersion)
-	c.core, coreErr = client("/api", corev1.SchemeGroupVersion)
-	return errors.Join(oursErr, coreErr)
+	c.ours = client("/apis", v1alpha1.GroupVersion, runtime.ContentTypeJSON)
+	c.core = client("/api", corev1.SchemeGroupVersion, runtime.ContentTypeProtobuf)
+	c.discovery = client("/apis", discoveryv1.SchemeGroupVersion, runtime.ContentTypeProtobuf)
+	c.networking = client("/apis", networkingv1.SchemeGroupVersion, runtime.ContentTypeProtobuf)
+	return errors.Join(errs...)
 }
 
 // Snapshot returns nil until each kind has been listed, and then a new pointer after each change.

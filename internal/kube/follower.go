@@ -35,21 +35,37 @@ func (c *Client) newFollower(resource string, example, emptyList runtime.Object)
 var retry = wait.Backoff{Duration: 200 * time.Millisecond, Cap: 3 * time.Second, Factor: 2, Jitter: 1, Steps: math.MaxInt32}
 
 func (f *follower) run(ctx context.Context, api *rest.RESTClient, namespace, fields string) {
-	source := cache.NewFilteredListWatchFromClient(api, f.resource, namespace, func(o *metav1.ListOptions) { o.FieldSelector = fields })
-	backoff := retry
+	f.client.follow(ctx, query{api, f.resource, namespace, metav1.ListOptions{FieldSelector: fields}, f.emptyList}, f.example, f)
+}
+
+// query names a set of objects.
+type query struct {
+	api                 *rest.RESTClient
+	resource, namespace string
+	selectors           metav1.ListOptions
+	emptyList           runtime.Object
+}
+
+// follow keeps store up to date until ctx ends.
+func (c *Client) follow(ctx context.Context, q query, example runtime.Object, store cache.ReflectorStore) {
+	source := cache.NewFilteredListWatchFromClient(q.api, q.resource, q.namespace, func(o *metav1.ListOptions) {
+		o.FieldSelector, o.LabelSelector = q.selectors.FieldSelector, q.selectors.LabelSelector
+	})
+	what, backoff := q.resource+q.namespace, retry
 	cache.NewReflectorWithOptions(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			list, err := source.ListWithContext(ctx, o)
 			if apierrors.IsNotFound(err) {
-				return f.emptyList.DeepCopyObject(), nil // with the CRD gone, so are its objects
+				return q.emptyList.DeepCopyObject(), nil // with the CRD gone, so are its objects
 			}
-			return list, f.client.note(f.resource, err)
+			return list, c.note(what, err)
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
 			w, err := source.WatchWithContext(ctx, o)
-			return w, f.client.note(f.resource, err)
+			return w, c.note(what, err)
 		},
-	}, f.example, f, cache.ReflectorOptions{Name: f.resource, Backoff: &backoff}).RunWithContext(ctx)
+	}, example, store, cache.ReflectorOptions{Name: q.resource, Backoff: &backoff}).RunWithContext(ctx)
+	_ = c.note(what, nil) // what is no longer followed is no longer stale
 }
 
 func (f *follower) Add(obj any) error    { return f.published(f.Store.Add(obj)) }

@@ -31,6 +31,7 @@ const (
 type Objects struct {
 	Peers          []v1alpha1.BGPPeer
 	Advertisements []v1alpha1.VIPAdvertisement
+	Pools          []v1alpha1.AddressPool
 	Secrets        []corev1.Secret
 	Config         model.Config
 	// Empty names the files of no bytes, which is how a file looks in mid-write.
@@ -38,7 +39,9 @@ type Objects struct {
 }
 
 // Len counts the objects.
-func (o *Objects) Len() int { return len(o.Peers) + len(o.Advertisements) + len(o.Secrets) }
+func (o *Objects) Len() int {
+	return len(o.Peers) + len(o.Advertisements) + len(o.Pools) + len(o.Secrets)
+}
 
 // Error is one fault in a file.
 type Error struct {

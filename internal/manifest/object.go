@@ -60,14 +60,16 @@ func (l *loader) object(file string, node *yaml.Node, value any) {
 		o.peer(fields)
 	case v1alpha1.KindVIPAdvertisement:
 		o.advertisement(fields)
+	case v1alpha1.KindAddressPool:
+		o.pool(fields)
 	case "Secret":
 		o.secret(fields)
-	case "List", "BGPPeerList", "VIPAdvertisementList", "SecretList":
+	case "List", "BGPPeerList", "VIPAdvertisementList", "AddressPoolList", "SecretList":
 		o.list(fields)
 	case "":
 		o.fail(node.Line, "", "is not a resource: it needs apiVersion, kind and metadata at its top level")
 	default:
-		o.fail(child(node, "kind").Line, "kind", "must be BGPPeer, VIPAdvertisement, Secret or List")
+		o.fail(child(node, "kind").Line, "kind", "must be BGPPeer, VIPAdvertisement, AddressPool, Secret or List")
 	}
 }
 
@@ -154,6 +156,24 @@ func (o *object) advertisement(fields map[string]any) {
 	}
 	o.objects.Advertisements = append(o.objects.Advertisements, obj)
 	o.objects.Config.Advertisements = append(o.objects.Config.Advertisements, adv)
+}
+
+func (o *object) pool(fields map[string]any) {
+	var obj v1alpha1.AddressPool
+	if !o.decode(fields, v1alpha1.GroupVersion.String(), &obj) {
+		return
+	}
+	pool, errs := model.ParsePool(&obj)
+	if !o.accept(errs) {
+		return
+	}
+	for _, other := range o.objects.Config.Pools {
+		if pool.Overlaps(other) {
+			o.fail(o.line("spec.cidrs"), "spec.cidrs", "overlaps AddressPool %s", other.Name)
+		}
+	}
+	o.objects.Pools = append(o.objects.Pools, obj)
+	o.objects.Config.Pools = append(o.objects.Config.Pools, pool)
 }
 
 func (o *object) secret(fields map[string]any) {

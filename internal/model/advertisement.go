@@ -29,8 +29,14 @@ type Advertisement struct {
 	Nodes      labels.Selector
 	Peers      labels.Selector
 
-	Addresses []netip.Addr
-	Checks    []Check // none: always healthy
+	// Exactly one of these four is set.
+	Addresses    []netip.Addr
+	Services     labels.Selector
+	PodCIDRs     bool
+	ServiceCIDRs bool
+
+	IncludeExcludedNodes bool
+	Checks               []Check // none: always healthy
 
 	Communities      []uint32
 	LargeCommunities [][3]uint32
@@ -77,6 +83,11 @@ func ParseAdvertisement(obj *v1alpha1.VIPAdvertisement) (Advertisement, field.Er
 		DrainTime:       p.duration(specPath.Child("drainTime"), s.DrainTime, 5*time.Second, 0, 10*time.Minute),
 		Suspend:         s.Suspend,
 	}
+	p.exactlyOne(specPath, "addresses, services, podCIDRs and serviceCIDRs", len(s.Addresses) > 0, s.Services != nil, s.PodCIDRs, s.ServiceCIDRs)
+	a.PodCIDRs, a.ServiceCIDRs = s.PodCIDRs, s.ServiceCIDRs
+	if s.Services != nil {
+		a.Services, a.IncludeExcludedNodes = p.selector(specPath.Child("services", "selector"), s.Services.Selector), s.Services.IncludeExcludedNodes
+	}
 	a.Checks = p.checks(specPath.Child("healthChecks"), s, a.Addresses)
 	p.communities(specPath.Child("communities"), s.Communities, &a)
 
@@ -93,9 +104,6 @@ func ParseAdvertisement(obj *v1alpha1.VIPAdvertisement) (Advertisement, field.Er
 
 func (p *parser) vips(path *field.Path, list []string) []netip.Addr {
 	const limit = 64
-	if len(list) == 0 {
-		p.required(path, "the VIPs to announce")
-	}
 	p.atMost(path, len(list), limit)
 	var vips []netip.Addr
 	for i, s := range list[:min(len(list), limit)] {

@@ -51,7 +51,7 @@ func (c Credential) IsZero() bool { return c == Credential{} }
 
 func (p *parser) checks(path *field.Path, s *v1alpha1.VIPAdvertisementSpec, vips []netip.Addr) []Check {
 	p.atMost(path, len(s.HealthChecks), 8)
-	if len(s.HealthChecks) == 0 && !s.AlwaysHealthy {
+	if len(s.Addresses) > 0 && len(s.HealthChecks) == 0 && !s.AlwaysHealthy {
 		p.required(path, "add a check, or set alwaysHealthy: true to announce whatever the backend's state")
 	} else if len(s.HealthChecks) > 0 && s.AlwaysHealthy {
 		p.forbidden(specPath.Child("alwaysHealthy"), "cannot be set together with healthChecks")

@@ -15,6 +15,7 @@ import (
 type Config struct {
 	Peers          []Peer
 	Advertisements []Advertisement
+	Pools          []Pool
 	Secrets        Secrets
 }
 

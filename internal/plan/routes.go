@@ -48,6 +48,13 @@ func (p *Path) Equal(q *Path) bool {
 		slices.Equal(p.Communities, q.Communities) && slices.Equal(p.LargeCommunities, q.LargeCommunities)
 }
 
+// Weighted returns a copy of p with a weight, of which 0 is none.
+func (p *Path) Weighted(weight int) *Path {
+	q := *p
+	q.Bandwidth = float32(weight) * bandwidthPerWeight
+	return &q
+}
+
 // Table is all that one session should carry.
 type Table map[netip.Prefix]*Path
 
@@ -64,8 +71,8 @@ func Routes(s Session, all []Session, announcements []Announcement) Table {
 		k := kind{a.Advertisement, a.Prefix.Addr().Is4(), a.Rank, a.Weight}
 		path, ok := paths[k]
 		if !ok {
-			if s.Selected(k.adv) && s.Withholds(k.adv, k.is4, all).OK() {
-				path = s.path(a)
+			if path = s.Path(k.adv, k.is4, k.rank, all); path != nil {
+				path = path.Weighted(k.weight)
 			}
 			paths[k] = path
 		}
@@ -102,20 +109,24 @@ func (s Session) Withholds(adv *model.Advertisement, is4 bool, all []Session) Wh
 	return Why{}
 }
 
-func (s Session) path(a Announcement) *Path {
+// Path returns the path, with no weight, of one family of a's routes at a rank.
+// It is nil if the session, which is one of all, must not carry them.
+func (s Session) Path(a *model.Advertisement, is4 bool, rank int, all []Session) *Path {
+	if !s.Selected(a) || !s.Withholds(a, is4, all).OK() {
+		return nil
+	}
 	p := &Path{
 		NextHop:          s.NextHop6,
 		Communities:      a.Communities,
 		LargeCommunities: a.LargeCommunities,
-		Bandwidth:        float32(a.Weight) * bandwidthPerWeight,
 	}
-	if a.Prefix.Addr().Is4() {
+	if is4 {
 		p.NextHop = s.NextHop4
 	}
 	if s.Peer.IBGP() {
 		p.LocalPreference = a.LocalPreference
 	}
-	return s.Ranked(*p, a.Rank)
+	return s.Ranked(*p, rank)
 }
 
 // Ranked returns a path of this session, lowered to a rank.

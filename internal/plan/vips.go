@@ -20,6 +20,32 @@ type VIP struct {
 // VIPs lists every address of every advertisement. No two that are not excluded
 // have the same address: the advertisement that comes first in advs has it.
 func VIPs(advs []model.Advertisement, node Node, host Host, sessions []Session) []VIP {
+	taken := inUse(host, sessions)
+	var vips []VIP
+	budget := probeBudget{running: map[model.Check]bool{}}
+	for i := range advs {
+		adv := &advs[i]
+		if len(adv.Addresses) == 0 {
+			continue
+		}
+		excluded := budget.excludes(adv, node)
+		for _, addr := range adv.Addresses {
+			v := VIP{Address: addr, Advertisement: adv}
+			if !excluded.OK() {
+				v.Excluded = excluded
+			} else if by, ok := taken[addr]; ok {
+				v.Excluded = Because(v1alpha1.ReasonAddressConflict, "%v is %s", addr, by)
+			} else {
+				taken[addr] = "announced by VIPAdvertisement " + adv.Name
+			}
+			vips = append(vips, v)
+		}
+	}
+	return vips
+}
+
+// inUse says what each address is that the host's network already has a use for.
+func inUse(host Host, sessions []Session) map[netip.Addr]string {
 	taken := map[netip.Addr]string{}
 	for _, l := range host.Links {
 		for _, p := range l.Addrs {
@@ -36,28 +62,7 @@ func VIPs(advs []model.Advertisement, node Node, host Host, sessions []Session) 
 		taken[s.Remote] = "the address of BGPPeer " + s.Peer.Name
 		taken[s.Local] = cmp.Or(taken[s.Local], "this node's own address")
 	}
-
-	var vips []VIP
-	budget := probeBudget{running: map[model.Check]bool{}}
-	for i := range advs {
-		adv := &advs[i]
-		selected := adv.Nodes.Matches(node.Labels)
-		affordable := selected && budget.admit(adv.Checks)
-		for _, addr := range adv.Addresses {
-			v := VIP{Address: addr, Advertisement: adv}
-			if !selected {
-				v.Excluded = Because(v1alpha1.ReasonNotSelected, "the node's labels do not match the nodeSelector %q", adv.Nodes)
-			} else if !affordable {
-				v.Excluded = Because(v1alpha1.ReasonTooManyProbes, "its checks would take the node past the limit of %d probes a second", maxProbeRate)
-			} else if by, ok := taken[addr]; ok {
-				v.Excluded = Because(v1alpha1.ReasonAddressConflict, "%v is %s", addr, by)
-			} else {
-				taken[addr] = "announced by VIPAdvertisement " + adv.Name
-			}
-			vips = append(vips, v)
-		}
-	}
-	return vips
+	return taken
 }
 
 // maxProbeRate keeps later advertisements from starving the checks of earlier ones.
@@ -66,6 +71,16 @@ const maxProbeRate = 5000
 type probeBudget struct {
 	running map[model.Check]bool
 	rate    float64
+}
+
+// excludes says why adv is not for node, or else takes on its checks.
+func (b *probeBudget) excludes(adv *model.Advertisement, node Node) Why {
+	if !adv.Nodes.Matches(node.Labels) {
+		return Because(v1alpha1.ReasonNotSelected, "the node's labels do not match the nodeSelector %q", adv.Nodes)
+	} else if !b.admit(adv.Checks) {
+		return Because(v1alpha1.ReasonTooManyProbes, "its checks would take the node past the limit of %d probes a second", maxProbeRate)
+	}
+	return Why{}
 }
 
 // admit takes on all of checks, or none.

@@ -154,12 +154,15 @@ spec:
                 description: Version is the agent's version.
                 type: string
               vips:
-                description: VIPs has an entry for each address of each VIPAdvertisement.
+                description: |-
+                  VIPs has an entry for each address of each VIPAdvertisement. All its
+                  Services of one IP family have one entry.
                 items:
                   description: VIPStatus describes one address on one node.
                   properties:
                     address:
-                      description: Address is the VIP.
+                      description: Address is the VIP, a network, services/IPv4 or
+                        services/IPv6.
                       type: string
                     advertisement:
                       description: Advertisement is the VIPAdvertisement's name.
@@ -193,6 +196,29 @@ spec:
                         in force; 0 if it comes from a file.
                       format: int64
                       type: integer
+                    held:
+                      description: |-
+                        Held lists up to 20 Service addresses that their endpoints would let this
+                        node announce, and that it does not.
+                      items:
+                        description: HeldAddress is a Service's address that a node
+                          holds back.
+                        properties:
+                          address:
+                            description: Address is the Service's address.
+                            type: string
+                          message:
+                            description: Message gives the reason in plain words.
+                            type: string
+                          reason:
+                            description: Reason says why it is not announced.
+                            type: string
+                        required:
+                        - address
+                        - message
+                        - reason
+                        type: object
+                      type: array
                     message:
                       description: Message gives the reason in plain words.
                       type: string

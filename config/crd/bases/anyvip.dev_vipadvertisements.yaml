@@ -84,7 +84,7 @@ spec:
                   rule: self.all(a, !isIP(a) || self.exists_one(b, isIP(b) && ip(a)
                     == ip(b)))
               alwaysHealthy:
-                description: AlwaysHealthy announces with no checks.
+                description: AlwaysHealthy announces addresses with no checks.
                 type: boolean
               communities:
                 description: |-
@@ -442,6 +442,9 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              podCIDRs:
+                description: PodCIDRs makes each node announce its own pod networks.
+                type: boolean
               preferredNodes:
                 description: |-
                   PreferredNodes names up to 3 nodes, best first. Traffic goes to the first
@@ -455,6 +458,67 @@ spec:
                 x-kubernetes-validations:
                 - message: must hold no duplicate
                   rule: self.all(a, self.exists_one(b, a == b))
+              serviceCIDRs:
+                description: ServiceCIDRs announces the networks of the cluster's
+                  ClusterIPs.
+                type: boolean
+              services:
+                description: Services announces the addresses of LoadBalancer Services,
+                  as their endpoints allow.
+                properties:
+                  includeExcludedNodes:
+                    description: |-
+                      IncludeExcludedNodes announces from nodes that have the label
+                      node.kubernetes.io/exclude-from-external-load-balancers too.
+                    type: boolean
+                  selector:
+                    description: Selector picks Services by their labels. Left out,
+                      all.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
               standby:
                 description: Standby, from 0 to 4, makes the route less preferred
                   than any with a lower number.
@@ -475,13 +539,15 @@ spec:
                 type: integer
             type: object
             x-kubernetes-validations:
-            - fieldPath: .addresses
-              message: list the VIPs to announce
-              rule: has(self.addresses) && size(self.addresses) > 0
+            - message: set exactly one of addresses, services, podCIDRs and serviceCIDRs
+              rule: '[has(self.addresses) && size(self.addresses) > 0, has(self.services),
+                self.?podCIDRs.orValue(false), self.?serviceCIDRs.orValue(false)].exists_one(x,
+                x)'
             - fieldPath: .healthChecks
               message: 'add a check, or set alwaysHealthy: true to announce whatever
                 the backend''s state'
-              rule: has(self.healthChecks) && size(self.healthChecks) > 0 || self.?alwaysHealthy.orValue(false)
+              rule: '!has(self.addresses) || size(self.addresses) == 0 || has(self.healthChecks)
+                && size(self.healthChecks) > 0 || self.?alwaysHealthy.orValue(false)'
             - fieldPath: .alwaysHealthy
               message: cannot be set together with healthChecks
               rule: '!has(self.healthChecks) || size(self.healthChecks) == 0 || !self.?alwaysHealthy.orValue(false)'

@@ -1,0 +1,57 @@
+package v1alpha1
+
+// KindAddressPool is the kind of an AddressPool.
+const KindAddressPool = "AddressPool"
+
+// What anyvip reads from, and writes on, a Service.
+const (
+	// LoadBalancerClass makes a LoadBalancer Service anyvip's.
+	LoadBalancerClass = "anyvip.dev/bgp"
+
+	// ServiceAddressesAnnotation asks for an address, or for one of each IP family with a comma between.
+	ServiceAddressesAnnotation = "anyvip.dev/addresses"
+	// PoolAnnotation asks for addresses from the named AddressPool.
+	PoolAnnotation = "anyvip.dev/pool"
+	// ShareAnnotation gives one address to the Services of a namespace that have the same value.
+	ShareAnnotation = "anyvip.dev/share"
+
+	// ServiceLabel is put by the manager on each Service that has an address, and
+	// from there reaches its EndpointSlices. Agents watch only what has it.
+	ServiceLabel = "anyvip.dev/allocated"
+	// ConditionAllocated is true of a Service that has an address. With a reason
+	// other than Allocated, the Service keeps an address that no longer fits.
+	ConditionAllocated = "anyvip.dev/Allocated"
+)
+
+// Why a Service has, or lacks, the address that it asks for, and why a pool is not ready.
+const (
+	ReasonAllocated         Reason = "Allocated"
+	ReasonInvalidRequest    Reason = "InvalidRequest"
+	ReasonNoPool            Reason = "NoPool"
+	ReasonPoolExhausted     Reason = "PoolExhausted"
+	ReasonAddressNotAllowed Reason = "AddressNotAllowed"
+	ReasonAddressInUse      Reason = "AddressInUse"
+	ReasonSharingConflict   Reason = "SharingConflict"
+	ReasonAvailable         Reason = "Available"
+	ReasonPoolOverlap       Reason = "PoolOverlap"
+)
+
+// Why a node does not announce Services or a cluster's networks.
+const (
+	ReasonNodeExcluded     Reason = "NodeExcluded"
+	ReasonProxyNotReady    Reason = "ProxyNotReady"
+	ReasonNoEndpoints      Reason = "NoEndpoints"
+	ReasonNoLocalEndpoints Reason = "NoLocalEndpoints"
+	ReasonNoAdvertisement  Reason = "NoAdvertisement"
+	ReasonNoCIDRs          Reason = "NoCIDRs"
+	ReasonNeedsAPI         Reason = "NeedsAPI"
+)
+
+// The Address of a VIPStatus that stands for all Services of one IP family.
+const (
+	IPv4Services = "services/IPv4"
+	IPv6Services = "services/IPv6"
+)
+
+// MaxHeld bounds VIPStatus.Held.
+const MaxHeld = 20

@@ -1,0 +1,86 @@
+package services
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/allocator"
+	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/plan"
+)
+
+// poolView is the pools as written and as usable.
+type poolView struct {
+	allocator.Environment
+	objects []v1alpha1.AddressPool
+	refused map[string]plan.Why
+}
+
+func (r *reconciler) readPools(ctx context.Context) (poolView, error) {
+	var (
+		objects v1alpha1.AddressPoolList
+		advs    v1alpha1.VIPAdvertisementList
+		states  v1alpha1.BGPNodeStateList
+		nodes   corev1.NodeList
+	)
+	for _, list := range []client.ObjectList{&objects, &advs, &states, &nodes} {
+		if err := r.client.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			return poolView{}, err
+		}
+	}
+	view := poolView{objects: objects.Items}
+	view.Pools, view.refused = allocator.AdmitPools(objects.Items)
+	view.Reserved = allocator.Reserve(advs.Items, states.Items, nodes.Items)
+	return view, nil
+}
+
+// reconcilePools brings the ledger's environment and the pools' status up to date.
+func (r *reconciler) reconcilePools(ctx context.Context) error {
+	view, err := r.readPools(ctx)
+	if err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(view.Environment, r.ledger.Environment) {
+		r.ledger.Environment = view.Environment
+		for _, req := range r.loadBalancers(ctx, metav1.NamespaceAll) {
+			r.queue.Add(req)
+		}
+	}
+	for i := range view.objects {
+		err = errors.Join(err, r.writePool(ctx, &view.objects[i], view))
+	}
+	return err
+}
+
+func (r *reconciler) writePool(ctx context.Context, old *v1alpha1.AddressPool, view poolView) error {
+	obj := old.DeepCopy()
+	status := &obj.Status
+	status.ObservedGeneration, status.IPv4, status.IPv6 = obj.Generation, nil, nil
+	ready, why := metav1.ConditionFalse, view.refused[obj.Name]
+	if i := slices.IndexFunc(view.Pools, func(p model.Pool) bool { return p.Name == obj.Name }); i >= 0 {
+		var v4, v6 string
+		status.IPv4, v4 = r.ledger.Usage(view.Pools[i], true)
+		status.IPv6, v6 = r.ledger.Usage(view.Pools[i], false)
+		ready, why = metav1.ConditionTrue, plan.Why{Reason: v1alpha1.ReasonAvailable, Message: strings.Trim(v4+", "+v6, ", ")}
+		if status.IPv4 != nil && status.IPv4.Free == 0 || status.IPv6 != nil && status.IPv6.Free == 0 {
+			why.Reason = v1alpha1.ReasonPoolExhausted
+		}
+	}
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: ready, Reason: string(why.Reason), Message: why.Message, ObservedGeneration: obj.Generation,
+	})
+	if equality.Semantic.DeepEqual(old.Status, *status) {
+		return nil
+	}
+	return client.IgnoreNotFound(r.client.Status().Update(ctx, obj))
+}

@@ -1,0 +1,202 @@
+// Package services gives LoadBalancer Services their addresses, and reports on the AddressPools.
+package services
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/controllers"
+	"anyvip.dev/anyvip/internal/allocator"
+	"anyvip.dev/anyvip/internal/service"
+)
+
+// settle gathers changes into one pass over the pools.
+const settle = 250 * time.Millisecond
+
+// pools is the request that stands for all but the Services.
+var pools = ctrl.Request{}
+
+type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+
+// reconciler has one worker, which alone touches the ledger.
+type reconciler struct {
+	client client.Client
+	api    client.Reader
+	events events.EventRecorder
+	queue  queue
+
+	defaultClass bool
+	ledger       *allocator.Ledger // nil until this leader has read every Service
+	// unsatisfied Services are looked at again whenever an address is let go.
+	unsatisfied map[ctrl.Request]bool
+}
+
+// Setup makes mgr allocate addresses. With defaultClass, to Services that name no class too.
+func Setup(mgr ctrl.Manager, defaultClass bool) error {
+	r := &reconciler{
+		client: mgr.GetClient(), api: mgr.GetAPIReader(), events: mgr.GetEventRecorder(controllers.Name),
+		defaultClass: defaultClass, unsatisfied: map[ctrl.Request]bool{},
+	}
+	now, soon := controllers.Enqueue(0, controllers.Everything), controllers.Enqueue(settle, controllers.Everything)
+	edited := builder.WithPredicates(predicate.GenerationChangedPredicate{})
+	return ctrl.NewControllerManagedBy(mgr).Named("services").
+		For(&corev1.Service{}).
+		Watches(&v1alpha1.AddressPool{}, now, edited).
+		Watches(&v1alpha1.VIPAdvertisement{}, now, edited).
+		Watches(&v1alpha1.BGPNodeState{}, soon).
+		Watches(&corev1.Node{}, soon).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, ns client.Object) []ctrl.Request {
+			return r.loadBalancers(ctx, ns.GetName())
+		}), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
+			r.queue = q
+			return nil
+		})).
+		Complete(r)
+}
+
+// loadBalancers lists the LoadBalancer Services of a namespace, or of all.
+func (r *reconciler) loadBalancers(ctx context.Context, namespace string) (requests []ctrl.Request) {
+	var list corev1.ServiceList
+	_ = r.client.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy) // the cache fails only on shutdown
+	for i := range list.Items {
+		if svc := &list.Items[i]; svc.Spec.Type == corev1.ServiceTypeLoadBalancer {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(svc)})
+		}
+	}
+	return requests
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (_ ctrl.Result, err error) {
+	if r.ledger == nil {
+		if err := r.openLedger(ctx); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	if req == pools {
+		return ctrl.Result{}, r.reconcilePools(ctx)
+	}
+	if err = r.reconcileService(ctx, req); apierrors.IsConflict(err) {
+		err = nil // The newer version is on its way to the cache, and brings another pass.
+	}
+	return ctrl.Result{}, err
+}
+
+// openLedger asks the API itself, since the cache may lack the last leader's last writes.
+func (r *reconciler) openLedger(ctx context.Context) error {
+	ledger := allocator.NewLedger(r.defaultClass)
+	for page := ""; ; {
+		var list corev1.ServiceList
+		if err := r.api.List(ctx, &list, client.Limit(1000), client.Continue(page)); err != nil {
+			return fmt.Errorf("reading all Services: %w", err)
+		}
+		for i := range list.Items {
+			ledger.Observe(&list.Items[i])
+		}
+		if page = list.Continue; page == "" {
+			break
+		}
+	}
+	view, err := r.readPools(ctx)
+	if err == nil {
+		ledger.Environment, r.ledger = view.Environment, ledger
+	}
+	return err
+}
+
+func (r *reconciler) reconcileService(ctx context.Context, req ctrl.Request) error {
+	svc := &corev1.Service{}
+	err := r.client.Get(ctx, req.NamespacedName, svc)
+	if apierrors.IsNotFound(err) && r.ledger.Holds(req.NamespacedName) {
+		err = r.api.Get(ctx, req.NamespacedName, svc) // The ledger may be ahead of the cache.
+	}
+	delete(r.unsatisfied, req)
+	if apierrors.IsNotFound(err) {
+		if r.ledger.Holds(req.NamespacedName) {
+			r.retryUnsatisfied()
+		}
+		r.ledger.Forget(req.NamespacedName)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	latest, loosened := r.ledger.Observe(svc)
+	if loosened {
+		r.retryUnsatisfied()
+	}
+	if !latest {
+		return nil
+	}
+
+	before := svc.DeepCopy()
+	var grant service.Grant
+	var condition metav1.Condition
+	if r.ledger.Serves(svc) {
+		var namespace corev1.Namespace
+		if err := r.client.Get(ctx, client.ObjectKey{Name: svc.Namespace}, &namespace); err != nil {
+			return err
+		}
+		grant = r.ledger.Decide(req.NamespacedName, namespace.Labels)
+		if condition = grant.Write(svc); !grant.Fault.OK() {
+			r.unsatisfied[req] = true
+		}
+	} else {
+		service.Revoke(svc)
+	}
+	if !equality.Semantic.DeepEqual(before.Status, svc.Status) {
+		r.queue.AddAfter(pools, settle)
+		if err := r.client.Status().Update(ctx, svc); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		r.report(svc, service.Granted(before), grant, condition)
+	}
+	return r.label(ctx, svc, len(grant.Addresses) > 0)
+}
+
+func (r *reconciler) retryUnsatisfied() {
+	r.queue.AddAfter(pools, settle)
+	for req := range r.unsatisfied {
+		r.queue.Add(req)
+	}
+}
+
+func (r *reconciler) report(svc *corev1.Service, old, grant service.Grant, c metav1.Condition) {
+	for _, addr := range old.Addresses {
+		if r.ledger.Reserved[addr].Static {
+			r.events.Eventf(svc, nil, corev1.EventTypeWarning, string(v1alpha1.ReasonAddressConflict), "Revoke", "%v has become a static VIP, and is taken from the Service", addr)
+		}
+	}
+	if !grant.Fault.OK() {
+		r.events.Eventf(svc, nil, corev1.EventTypeWarning, c.Reason, "Allocate", "%s", c.Message)
+	} else if len(grant.Addresses) > 0 && !slices.Equal(old.Addresses, grant.Addresses) {
+		r.events.Eventf(svc, nil, corev1.EventTypeNormal, c.Reason, "Allocate", "the Service has %s", c.Message)
+	}
+}
+
+// label shows the Service to the agents, or hides it.
+func (r *reconciler) label(ctx context.Context, svc *corev1.Service, want bool) error {
+	if _, has := svc.Labels[v1alpha1.ServiceLabel]; has == want {
+		return nil
+	}
+	patch := client.MergeFrom(svc.DeepCopy())
+	if delete(svc.Labels, v1alpha1.ServiceLabel); want {
+		metav1.SetMetaDataLabel(&svc.ObjectMeta, v1alpha1.ServiceLabel, "true")
+	}
+	return client.IgnoreNotFound(r.client.Patch(ctx, svc, patch))
+}

@@ -1,0 +1,45 @@
+package plan
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/model"
+)
+
+// RouteSet is an advertisement of Services or networks, as it concerns this node.
+type RouteSet struct {
+	*model.Advertisement
+	// Excluded says why this node must not announce it.
+	Excluded Why
+}
+
+// RouteSets lists the advertisements that have no static addresses.
+func RouteSets(advs []model.Advertisement, node Node) (sets []RouteSet) {
+	budget := probeBudget{running: map[model.Check]bool{}}
+	for i := range advs {
+		adv := &advs[i]
+		if len(adv.Addresses) > 0 {
+			continue
+		}
+		set := RouteSet{adv, budget.excludes(adv, node)}
+		if set.Excluded.OK() && adv.Services != nil && !adv.IncludeExcludedNodes && node.Labels.Has(corev1.LabelNodeExcludeBalancers) {
+			set.Excluded = Because(v1alpha1.ReasonNodeExcluded, "the node has the label %s", corev1.LabelNodeExcludeBalancers)
+		}
+		sets = append(sets, set)
+	}
+	return sets
+}
+
+// NotForServices says what each address is that no Service may have, whichever nodes announce it.
+func NotForServices(advs []model.Advertisement, host Host, sessions []Session) map[netip.Addr]string {
+	taken := inUse(host, sessions)
+	for _, adv := range advs {
+		for _, addr := range adv.Addresses {
+			taken[addr] = "a static VIP of VIPAdvertisement " + adv.Name
+		}
+	}
+	return taken
+}

@@ -1,0 +1,82 @@
+package service
+
+import (
+	"unique"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/plan"
+)
+
+// Slice is an EndpointSlice.
+type Slice struct {
+	Service    types.NamespacedName
+	IPv4, IPv6 bool
+	// Serving is true if any endpoint serves, though it may be terminating.
+	Serving bool
+	// Ready are the endpoints that are ready, and not terminating.
+	Ready []Endpoint
+}
+
+// Endpoint is a pod's address and its node.
+type Endpoint struct {
+	Address string
+	Node    unique.Handle[string]
+}
+
+// ReadSlice reduces slice.
+func ReadSlice(slice *discoveryv1.EndpointSlice) *Slice {
+	s := &Slice{
+		Service: types.NamespacedName{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]},
+		IPv4:    slice.AddressType == discoveryv1.AddressTypeIPv4,
+		IPv6:    slice.AddressType == discoveryv1.AddressTypeIPv6,
+	}
+	for _, e := range slice.Endpoints {
+		ready, terminating := ptr.Deref(e.Conditions.Ready, true), ptr.Deref(e.Conditions.Terminating, false)
+		// A proxy uses an endpoint that is not ready only while it terminates.
+		s.Serving = s.Serving || ready || terminating && ptr.Deref(e.Conditions.Serving, true)
+		if ready && !terminating && e.NodeName != nil && len(e.Addresses) > 0 {
+			s.Ready = append(s.Ready, Endpoint{e.Addresses[0], unique.Make(*e.NodeName)})
+		}
+	}
+	return s
+}
+
+// Endpoints sums up a Service's endpoints of one IP family.
+type Endpoints struct {
+	Serving bool
+	// Ready counts the ready ones by node.
+	Ready map[string]int
+}
+
+// Sum adds up one family of a Service's slices. An endpoint may be in several.
+func Sum(slices []*Slice, is4 bool) Endpoints {
+	sum, seen := Endpoints{Ready: map[string]int{}}, map[Endpoint]bool{}
+	for _, s := range slices {
+		if is4 && !s.IPv4 || !is4 && !s.IPv6 {
+			continue
+		}
+		sum.Serving = sum.Serving || s.Serving
+		for _, e := range s.Ready {
+			if !seen[e] {
+				seen[e] = true
+				sum.Ready[e.Node.Value()]++
+			}
+		}
+	}
+	return sum
+}
+
+// Withholds says why the Service's endpoints keep a node from announcing it.
+func (s *Service) Withholds(e Endpoints, node string) plan.Why {
+	switch {
+	case !e.Serving:
+		return plan.Why{Reason: v1alpha1.ReasonNoEndpoints, Message: "no endpoint of the Service is serving"}
+	case s.Local && e.Ready[node] == 0:
+		return plan.Why{Reason: v1alpha1.ReasonNoLocalEndpoints, Message: "externalTrafficPolicy is Local, and the node has no ready endpoint"}
+	}
+	return plan.Why{}
+}
