@@ -26,6 +26,8 @@ const (
 // Why a Service has, or lacks, the address that it asks for, and why a pool is not ready.
 const (
 	ReasonAllocated         Reason = "Allocated"
+	ReasonOtherClass        Reason = "OtherClass"
+	ReasonAwaitingManager   Reason = "AwaitingManager"
 	ReasonInvalidRequest    Reason = "InvalidRequest"
 	ReasonNoPool            Reason = "NoPool"
 	ReasonPoolExhausted     Reason = "PoolExhausted"
@@ -43,6 +45,7 @@ const (
 	ReasonNoEndpoints      Reason = "NoEndpoints"
 	ReasonNoLocalEndpoints Reason = "NoLocalEndpoints"
 	ReasonNoAdvertisement  Reason = "NoAdvertisement"
+	ReasonNotLabelled      Reason = "NotLabelled"
 	ReasonNoCIDRs          Reason = "NoCIDRs"
 	ReasonNeedsAPI         Reason = "NeedsAPI"
 )

@@ -1,0 +1,267 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/service"
+)
+
+// serviceExplanation is what why says of a Service.
+type serviceExplanation struct {
+	Service   string       `json:"service"`
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	Policy    string       `json:"externalTrafficPolicy,omitempty"`
+	// Faults are those of the Service itself.
+	Faults         []serviceFault             `json:"faults,omitempty"`
+	Advertisements []explanation              `json:"advertisements,omitempty"`
+	Advice         map[v1alpha1.Reason]string `json:"advice,omitempty"`
+}
+
+type serviceFault struct {
+	Reason  v1alpha1.Reason `json:"reason"`
+	Message string          `json:"message"`
+}
+
+// isService reports whether why's argument is service/NAMESPACE/NAME, or an attempt at it.
+func isService(arg string) bool {
+	kind, _, found := strings.Cut(arg, "/")
+	return found && slices.Contains([]string{"service", "services", "svc"}, kind)
+}
+
+func whyService(cmd *cobra.Command, flags *clusterFlags, output *format, arg, node string) error {
+	parts := strings.Split(arg, "/")
+	if len(parts) != 3 || parts[1] == "" || parts[2] == "" {
+		return fmt.Errorf("%s does not name a Service: write service/NAMESPACE/NAME", arg)
+	}
+	c, err := flags.client(discoveryv1.AddToScheme)
+	if err != nil {
+		return err
+	}
+	svc, endpoints, err := readService(cmd.Context(), c, client.ObjectKey{Namespace: parts[1], Name: parts[2]})
+	if err != nil {
+		return err
+	}
+	cluster, _, err := flags.overview(cmd)
+	if err == nil && node != "" {
+		_, err = cluster.Node(node)
+	}
+	if err != nil {
+		return err
+	}
+	e := explainService(cluster, svc, endpoints, node)
+	return output.print(cmd, e, e.print)
+}
+
+func readService(ctx context.Context, c client.Client, name client.ObjectKey) (*corev1.Service, []discoveryv1.EndpointSlice, error) {
+	svc, list := &corev1.Service{}, &discoveryv1.EndpointSliceList{}
+	if err := c.Get(ctx, name, svc); err != nil {
+		return nil, nil, fmt.Errorf("in namespace %s: %w", name.Namespace, err)
+	}
+	err := c.List(ctx, list, client.InNamespace(name.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: name.Name})
+	return svc, list.Items, err
+}
+
+// explainService works out from the API what each agent does, by the agents' own
+// rules. Their reports add only what the API cannot show.
+func explainService(c overview.Cluster, svc *corev1.Service, endpoints []discoveryv1.EndpointSlice, node string) serviceExplanation {
+	s := service.Read(svc)
+	e := serviceExplanation{Service: s.String(), Addresses: s.Addresses, Policy: string(svc.Spec.ExternalTrafficPolicy), Advice: map[v1alpha1.Reason]string{}}
+	e.fault(service.Granted(svc).Fault)
+	if len(s.Addresses) == 0 {
+		if e.Faults == nil {
+			e.fault(whyUnallocated(svc))
+		}
+		return e
+	}
+	if !s.Labels.Has(v1alpha1.ServiceLabel) {
+		e.fault(plan.Because(v1alpha1.ReasonNotLabelled, "the Service lacks the label %s, so agents do not see it", v1alpha1.ServiceLabel))
+		return e
+	}
+	var seen []*service.Slice
+	for i := range endpoints {
+		if _, ok := endpoints[i].Labels[v1alpha1.ServiceLabel]; ok {
+			seen = append(seen, service.ReadSlice(&endpoints[i]))
+		} else {
+			e.fault(plan.Because(v1alpha1.ReasonNotLabelled, "EndpointSlice %s lacks the label %s, so agents do not see it", endpoints[i].Name, v1alpha1.ServiceLabel))
+		}
+	}
+	for _, o := range c.Advertisements {
+		if selectsService(o, s) {
+			x := explainServiceRoutes(c, o, s, seen, node)
+			for _, entry := range x.Nodes {
+				if entry.Reason != v1alpha1.ReasonNotSelected {
+					e.advise(entry.Reason)
+				}
+			}
+			for _, cause := range x.Causes {
+				e.advise(cause.Reason)
+			}
+			e.Advertisements = append(e.Advertisements, x)
+		}
+	}
+	if e.Advertisements == nil {
+		e.fault(plan.Because(v1alpha1.ReasonNoAdvertisement, "no VIPAdvertisement has a services selector that matches the Service's labels"))
+	}
+	return e
+}
+
+func whyUnallocated(svc *corev1.Service) plan.Why {
+	switch class := ptr.Deref(svc.Spec.LoadBalancerClass, ""); {
+	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
+		return plan.Because(v1alpha1.ReasonOtherClass, "its type is %s", svc.Spec.Type)
+	case class == "":
+		return plan.Because(v1alpha1.ReasonOtherClass, "it has no loadBalancerClass, and no manager with --default-load-balancer has seen it")
+	case class != v1alpha1.LoadBalancerClass:
+		return plan.Because(v1alpha1.ReasonOtherClass, "its loadBalancerClass is %s", class)
+	}
+	return plan.Because(v1alpha1.ReasonAwaitingManager, "the manager has not looked at the Service yet")
+}
+
+// selectsService is true of any advertisement of Services that only files define, whose selector is unknown.
+func selectsService(o overview.Object, s *service.Service) bool {
+	obj, ok := o.Resource.(*v1alpha1.VIPAdvertisement)
+	if !ok {
+		return slices.Contains(o.Addresses, v1alpha1.IPv4Services) || slices.Contains(o.Addresses, v1alpha1.IPv6Services)
+	}
+	adv, _ := model.ParseAdvertisement(obj) // the nodes report any error
+	return adv.Services != nil && adv.Services.Matches(s.Labels)
+}
+
+func explainServiceRoutes(c overview.Cluster, o overview.Object, s *service.Service, seen []*service.Slice, only string) explanation {
+	byNode := map[string][]overview.Entry{}
+	for _, entry := range o.Entries {
+		byNode[entry.Node] = append(byNode[entry.Node], entry)
+	}
+	x, announcing, selected := explanation{Advertisement: o.Name}, map[string]bool{}, map[string]bool{}
+	for _, addr := range s.Addresses {
+		endpoints := service.Sum(seen, addr.Is4())
+		for _, n := range c.Nodes {
+			if byNode[n.Name] == nil {
+				continue
+			}
+			entry := serviceEntry(byNode[n.Name], addr)
+			if entry.Reason != v1alpha1.ReasonNotSelected {
+				selected[n.Name] = true
+			}
+			if entry.Peers != nil {
+				if why := cmp.Or(s.Withholds(endpoints, n.Name), heldOn(n, o.Name, addr)); !why.OK() {
+					entry.State, entry.Reason, entry.Message, entry.Peers = string(v1alpha1.VIPWithdrawn), why.Reason, why.Message, nil
+					if why.Reason == v1alpha1.ReasonProgressing {
+						entry.State = overview.StateUnknown
+					}
+				} else if s.Local && entry.Up() {
+					entry.Message = fmt.Sprintf("announced to %s; ready endpoints here: %d", strings.Join(entry.Peers, " and "), endpoints.Ready[n.Name])
+				}
+			}
+			if entry.Up() {
+				announcing[n.Name] = true
+			}
+			if only == "" || only == n.Name {
+				x.Nodes = append(x.Nodes, entry)
+			}
+		}
+	}
+	x.Summary = fmt.Sprintf("%d/%d nodes announcing", len(announcing), len(selected))
+	x.findCauses(o, c.Peers)
+	return x
+}
+
+// serviceEntry picks a node's entry for addr's family. Until it has had such a route, it has only another.
+func serviceEntry(entries []overview.Entry, addr netip.Addr) overview.Entry {
+	family := v1alpha1.IPv6Services
+	if addr.Is4() {
+		family = v1alpha1.IPv4Services
+	}
+	entry := entries[max(0, slices.IndexFunc(entries, func(e overview.Entry) bool { return e.Address == family }))]
+	entry.Address = addr.String()
+	return entry
+}
+
+func heldOn(n overview.Node, advertisement string, addr netip.Addr) (why plan.Why) {
+	for _, v := range n.Report.VIPs {
+		if v.Advertisement != advertisement {
+			continue
+		}
+		for _, h := range v.Held {
+			if h.Address == addr.String() {
+				return plan.Why{Reason: h.Reason, Message: h.Message}
+			}
+		}
+		if len(v.Held) == v1alpha1.MaxHeld {
+			why = plan.Because(v1alpha1.ReasonProgressing, "the node holds back more addresses than it lists; the first because %s", v.Held[0].Message)
+		}
+	}
+	return why
+}
+
+func (e *serviceExplanation) fault(why plan.Why) {
+	if !why.OK() {
+		e.Faults = append(e.Faults, serviceFault(why))
+		e.advise(why.Reason)
+	}
+}
+
+func (e *serviceExplanation) advise(r v1alpha1.Reason) {
+	if text := adviceFor(r); text != "" {
+		e.Advice[r] = text
+	}
+}
+
+func (e serviceExplanation) print(w io.Writer) {
+	if len(e.Addresses) == 0 {
+		fmt.Fprintf(w, "Service %s has no address from anyvip\n", e.Service)
+	} else {
+		fmt.Fprintf(w, "Service %s has %s, with externalTrafficPolicy %s\n", e.Service, strings.Trim(fmt.Sprint(e.Addresses), "[]"), e.Policy)
+	}
+	for _, f := range e.Faults {
+		fmt.Fprintln(w, because(f.Reason, f.Message))
+	}
+	for _, x := range e.Advertisements {
+		fmt.Fprintln(w)
+		x.print(w)
+	}
+	if len(e.Advice) > 0 {
+		fmt.Fprintln(w, "\nWhat to do:")
+		for _, reason := range slices.Sorted(maps.Keys(e.Advice)) {
+			fmt.Fprintf(w, "  %s: %s\n", reason, e.Advice[reason])
+		}
+	}
+}
+
+func adviceFor(r v1alpha1.Reason) string { return cmp.Or(advice[r], serviceAdvice[r]) }
+
+var serviceAdvice = map[v1alpha1.Reason]string{
+	v1alpha1.ReasonOtherClass:        "Create the Service with type LoadBalancer and loadBalancerClass anyvip.dev/bgp. The class cannot be changed later.",
+	v1alpha1.ReasonAwaitingManager:   "Wait a moment. If this lasts, see whether the anyvip-manager pod runs, and read its log.",
+	v1alpha1.ReasonInvalidRequest:    "Correct the anyvip.dev/addresses annotation or spec.loadBalancerIP.",
+	v1alpha1.ReasonNoPool:            "Create an AddressPool that is open to the namespace, or name one in the anyvip.dev/pool annotation.",
+	v1alpha1.ReasonPoolExhausted:     "Add a CIDR to the AddressPool, delete a Service, or share an address by the anyvip.dev/share annotation.",
+	v1alpha1.ReasonAddressNotAllowed: "Ask for an address in a pool that is open to the namespace: kubectl get addresspools lists them.",
+	v1alpha1.ReasonAddressInUse:      "Ask for another address, or for none. The Service gets this one as soon as it is free.",
+	v1alpha1.ReasonSharingConflict:   "Give the Services that share an address different ports, and the same externalTrafficPolicy.",
+	v1alpha1.ReasonNotLabelled:       "The manager labels each Service, and Kubernetes copies that to its slices. Without a selector, label the slices or Endpoints yourself.",
+	v1alpha1.ReasonNoAdvertisement:   "Create a VIPAdvertisement with services: {}, or label the Service to match one.",
+	v1alpha1.ReasonNoEndpoints:       "See why no pod is ready, and that the Service's selector matches the pods.",
+	v1alpha1.ReasonNoLocalEndpoints:  "Nothing, if other nodes announce it. Otherwise run a ready pod on a selected node, or use externalTrafficPolicy Cluster.",
+	v1alpha1.ReasonNodeExcluded:      "Nothing, if other nodes announce it. Otherwise remove the label, or set services.includeExcludedNodes in the VIPAdvertisement.",
+	v1alpha1.ReasonProxyNotReady:     "See whether kube-proxy, or what stands in for it, runs on the node, and read its log.",
+	v1alpha1.ReasonNoCIDRs:           "For pods, have the controller manager allocate node CIDRs. For ClusterIPs, Kubernetes 1.33 or later is needed.",
+	v1alpha1.ReasonNeedsAPI:          "Install the operator, or give the agent a kubeconfig.",
+}
