@@ -79,8 +79,9 @@ func (s *sources) refresh() bool {
 		})
 		s.state.Advertisements = admit(s, v1alpha1.KindVIPAdvertisement, snapshot.Advertisements, s.state.Advertisements, s.checkAdvertisement)
 		s.state.Node = observeNode(snapshot.Node, s.state.Node)
-		if snapshot.Uninstalled {
-			s.state.Node = nil // nothing would be left to lift a drain, or to change a label
+		// Nothing would be left to lift a drain. The labels stay, since the files select on them.
+		if snapshot.Uninstalled && s.state.Node != nil {
+			s.state.Node.Drains = nil
 		}
 	}
 

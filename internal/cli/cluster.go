@@ -3,10 +3,10 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,8 +22,8 @@ func addClusterCommands(root *cobra.Command) { root.AddCommand(newWhy(), newDrai
 
 // clusterFlags say which cluster a command works on, as kubectl's do.
 type clusterFlags struct {
-	kubeconfig, context string
-	timeout             time.Duration
+	kubeconfig string
+	overrides  clientcmd.ConfigOverrides
 	// namespace is where anyvip is installed, unless the command gives it another meaning.
 	namespace string
 }
@@ -31,9 +31,22 @@ type clusterFlags struct {
 func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 	f := &clusterFlags{}
 	cmd.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG or ~/.kube/config)")
-	cmd.Flags().StringVar(&f.context, "context", "", "kubeconfig context")
-	cmd.Flags().DurationVar(&f.timeout, "request-timeout", 15*time.Second, "how long to wait for each answer from the API")
 	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", v1alpha1.DefaultNamespace, "namespace that anyvip is installed in")
+
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ContextOverrideFlags.Namespace.LongName = "" // not the context's: see above
+	names.Timeout.Default, names.Timeout.Description = "15s", "how long to wait for each answer from the API"
+	names.CurrentContext.Description = "kubeconfig context; kubectl's other flags, such as --server, --token and --as, work too"
+	kubectl := pflag.NewFlagSet("", pflag.ContinueOnError)
+	clientcmd.BindOverrideFlags(&f.overrides, kubectl, names)
+	kubectl.VisitAll(func(flag *pflag.Flag) {
+		flag.Hidden = flag.Name != clientcmd.FlagContext && flag.Name != clientcmd.FlagTimeout
+		if flag.Name == clientcmd.FlagAPIServer {
+			flag.Shorthand = "s"
+		}
+		cmd.Flags().AddFlag(flag)
+	})
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(clientcmd.FlagContext, f.completeContexts))
 	return f
 }
 
@@ -41,18 +54,22 @@ func addStateDirFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("state-dir", "", "ask the agent on this host that has this state folder, not the cluster")
 }
 
+func (f *clusterFlags) config() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &f.overrides)
+}
+
 // client knows the core types, anyvip's, and any that more adds.
 func (f *clusterFlags) client(more ...func(*runtime.Scheme) error) (client.Client, error) {
 	log.SetLogger(logr.Discard())
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	config, err := f.config().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no kubeconfig found: give --kubeconfig or set KUBECONFIG")
 	} else if err != nil {
 		return nil, err
 	}
-	config.Timeout, config.QPS = f.timeout, -1
+	config.QPS = -1
 	scheme := runtime.NewScheme()
 	types := runtime.NewSchemeBuilder(append(more, corev1.AddToScheme, v1alpha1.AddToScheme)...)
 	if err := types.AddToScheme(scheme); err != nil {

@@ -30,6 +30,7 @@ type drainTarget struct {
 func addDrainTarget(cmd *cobra.Command) func(args []string) (drainTarget, error) {
 	cmd.Args = cobra.MaximumNArgs(1)
 	flags, stateDir := addClusterFlags(cmd), addStateDirFlag(cmd)
+	cmd.ValidArgsFunction = flags.completeNodes
 	return func(args []string) (drainTarget, error) {
 		name := strings.Join(args, "")
 		if *stateDir != "" {
@@ -95,7 +96,7 @@ wait for that. The node stays drained, across reboots too, until "anyvip undrain
 }
 
 func newUndrain() *cobra.Command {
-	cmd := &cobra.Command{Use: "undrain NODE", Short: "Let a drained node announce again"}
+	cmd := &cobra.Command{Use: "undrain NODE", Short: "Let a drained node announce again", Example: "  anyvip undrain master-2"}
 	target := addDrainTarget(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		t, err := target(args)

@@ -44,6 +44,8 @@ func newWhy() *cobra.Command {
 	}
 	flags, output := addClusterFlags(cmd), addOutputFlag(cmd)
 	node := cmd.Flags().String("node", "", "explain only this node")
+	cmd.ValidArgsFunction = flags.completeVIPs
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", flags.completeNodes))
 	stateDir := addStateDirFlag(cmd)
 	read := func() (overview.Cluster, error) {
 		if *stateDir != "" {
