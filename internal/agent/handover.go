@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/internal/control"
-	"anyvip.dev/anyvip/internal/health"
 )
 
 // successorWait is how long the other side of a hand-over may take.
@@ -62,7 +61,7 @@ func (a *agent) askForHandOver(ctx context.Context) {
 	}
 	last := ""
 	for delay := 50 * time.Millisecond; pause(delay); delay = min(2*delay, time.Second) {
-		err := a.fit()
+		err := a.fit(ctx)
 		if err == nil {
 			release := a.dir.Claim()
 			if release == nil {
@@ -82,29 +81,6 @@ func (a *agent) askForHandOver(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// fit says why this agent would do worse than the one that speaks now.
-func (a *agent) fit() error {
-	if a.api == nil {
-		return nil
-	}
-	if a.api.Snapshot() == nil {
-		return errors.Join(errNotRead, a.api.Err())
-	}
-	s := newSources(a)
-	s.refresh()
-	for _, adv := range s.config.Advertisements {
-		for _, c := range adv.Credentials() {
-			if c.File == "" || !adv.Nodes.Matches(s.node.Labels) {
-				continue
-			}
-			if _, err := health.ReadCredential(c, nil); err != nil {
-				return errors.Join(errors.New("a check of VIPAdvertisement "+adv.Name+" would fail here: move its file to /etc/anyvip, or to a Secret"), err)
-			}
-		}
-	}
-	return nil
 }
 
 // speak runs an engine, and gives up the lock. With mayHandOver, a signal hands the

@@ -1,0 +1,62 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/control"
+	"anyvip.dev/anyvip/internal/health"
+	"anyvip.dev/anyvip/internal/model"
+)
+
+// fit says why this agent would do worse than the one that speaks now. A pod sees
+// less of the host than a day-0 agent, and installing the operator must drop no VIP.
+func (a *agent) fit(ctx context.Context) error {
+	if a.api == nil {
+		return nil
+	}
+	if a.api.Snapshot() == nil {
+		return errors.Join(errNotRead, a.api.Err())
+	}
+	s := newSources(a)
+	s.refresh()
+	for _, adv := range s.config.Advertisements {
+		for _, c := range adv.Credentials() {
+			if c.File == "" || !adv.Nodes.Matches(s.node.Labels) {
+				continue
+			}
+			if _, err := health.ReadCredential(c, nil); err != nil {
+				return fmt.Errorf("a check of VIPAdvertisement %s would fail here (%w): move its file to /etc/anyvip, or to a Secret", adv.Name, err)
+			}
+		}
+	}
+	speaker, err := control.Status(ctx, a.StateDir)
+	if missing := unknownTo(s.config, speaker); missing != "" {
+		return fmt.Errorf("it has %s from a file that this agent does not read: move the file to /etc/anyvip, or create the object in the API", missing)
+	}
+	return err
+}
+
+// unknownTo names an object from the speaker's files that is at work, and that config has nothing in place of.
+func unknownTo(config model.Config, speaker v1alpha1.NodeStatus) string {
+	for _, v := range speaker.VIPs {
+		addr, _ := netip.ParseAddr(v.Address)
+		if v.Generation == 0 && v.State == v1alpha1.VIPAnnounced && !slices.ContainsFunc(config.Advertisements, func(a model.Advertisement) bool {
+			return a.Name == v.Advertisement || slices.Contains(a.Addresses, addr)
+		}) {
+			return "VIPAdvertisement " + v.Advertisement
+		}
+	}
+	for _, s := range speaker.Sessions {
+		if s.Generation == 0 && s.State == v1alpha1.SessionEstablished && !slices.ContainsFunc(config.Peers, func(p model.Peer) bool {
+			return p.Name == s.Peer || p.Address.String() == s.Address
+		}) {
+			return "BGPPeer " + s.Peer
+		}
+	}
+	return ""
+}
