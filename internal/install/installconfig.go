@@ -110,9 +110,14 @@ func decodeError(err error) error {
 		return fmt.Errorf("%s: must not be of type %s; check its indentation, dashes and quotes", strings.ToLower(e.Field), kind)
 	}
 	cause := unknownAnchor.ReplaceAllString(err.Error(), "an alias has no anchor: quote any value that begins with *")
-	if strings.Contains(cause, "map key") {
+	switch {
+	case strings.Contains(cause, "cannot start any token"):
+		cause += ": look for a tab, or a value that begins with % @ or ` and has no quotes"
+	case strings.Contains(cause, "mapping values are not allowed"):
+		cause += ": check the indentation, and that a plain space follows each key's colon here and on the line before"
+	case strings.Contains(cause, "map key"):
 		cause = "a key is not plain text: quote values that begin with {, and fill in templates first"
-	} else if strings.Contains(cause, "cannot decode") {
+	case strings.Contains(cause, "cannot decode"):
 		cause = "a value does not fit its tag: quote values that begin with !"
 	}
 	return fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(cause, "error converting YAML to JSON: yaml: "))

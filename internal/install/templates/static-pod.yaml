@@ -9,6 +9,8 @@ spec:
   hostNetwork: true
   priorityClassName: system-node-critical
   priority: 2000001000
+  # Covers the longest drainTime. The agent exits as soon as it has drained.
+  terminationGracePeriodSeconds: 630
   containers:
     - name: agent
       image: {{json .Image}}
@@ -28,10 +30,15 @@ spec:
       livenessProbe:
         exec:
           command: [/anyvip-agent, probe, live, --probe-socket=/run/anyvip/probe.sock]
+        # Patient, since a restart on a busy node would only add to its trouble.
+        periodSeconds: 15
         timeoutSeconds: 10
+        failureThreshold: 4
       resources:
-        requests: {cpu: 50m, memory: 32Mi}
+        requests: {cpu: 100m, memory: 48Mi}
       securityContext:
+        runAsUser: 0
+        runAsGroup: 0
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
         capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}
@@ -47,4 +54,4 @@ spec:
     - name: state
       hostPath: {path: {{.StateDir}}, type: DirectoryOrCreate}
     - name: probe
-      emptyDir: {}
+      emptyDir: {medium: Memory}
