@@ -88,7 +88,12 @@ var (
 func Switches(config model.Config, o Options) ([]Switch, error) {
 	base := Switch{ASN: o.ASN, Policy: cmp.Or(o.Policy, DefaultPolicy), Routes: routes(config, o.Prefixes)}
 	if len(base.Routes) == 0 {
-		return nil, errors.New("the configuration has no addresses to accept: add a VIPAdvertisement, or give --prefix")
+		return nil, errors.New("the configuration lists no addresses or pools to accept: give their ranges with --prefix")
+	}
+	for _, a := range config.Advertisements {
+		if o.Prefixes == nil && (a.PodCIDRs || a.ServiceCIDRs || a.Services != nil && config.Pools == nil) {
+			base.note("The ranges of VIPAdvertisement %s are not in these files, and will be refused: give them with --prefix.", a.Name)
+		}
 	}
 	if !policyName.MatchString(base.Policy) {
 		return nil, fmt.Errorf("--policy %q must be up to 60 letters, digits, '-' and '_', and begin with a letter", base.Policy)
@@ -127,6 +132,9 @@ func routes(config model.Config, prefixes []netip.Prefix) (all []Route) {
 		for _, addr := range a.Addresses {
 			all = append(all, Route{Prefix: netip.PrefixFrom(addr, addr.BitLen())})
 		}
+	}
+	for _, pool := range config.Pools {
+		prefixes = slices.Concat(prefixes, pool.CIDRs)
 	}
 	for _, p := range prefixes {
 		all = append(all, Route{Prefix: p.Masked(), OrLonger: !p.IsSingleIP()})
@@ -266,6 +274,6 @@ func (s *Switch) noteASN() {
 
 func (s *Switch) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Notes, text) {
-		s.Notes = append(s.Notes, text)
+		s.Notes = append(slices.Clip(s.Notes), text) // Switches start from one list.
 	}
 }

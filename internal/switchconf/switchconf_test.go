@@ -67,6 +67,11 @@ func TestEveryFormatSaysWhatTheConfigDoes(t *testing.T) {
 			want:    []string{"BGPPeer rack1, more"},
 			omit:    []string{"remote-as 65101", "peer-as 65101", " as 65101"},
 		},
+		"pools and pods": {
+			config: rack1 + object("AddressPool", "p", "cidrs: [10.201.0.0/22]") + object("VIPAdvertisement", "pods", "podCIDRs: true"),
+			want:   []string{"10.201.0.0/22", "VIPAdvertisement pods", "--prefix", "1124"},
+			omit:   []string{"V6", "IP6"},
+		},
 		"no BFD": {
 			config: vips + object("BGPPeer", "a", "address: 10.1.0.1, peerASN: 1, localASN: 2, bfd: {enabled: false}"),
 			omit:   []string{"bfd"},
