@@ -9,14 +9,18 @@ spec:
     - name: anyvip
       rules:
         - alert: AnyvipNoHealthyNode
+          # A node that is left out of Services or networks knows no address. That matters if all are.
           expr: |
-            group without (instance, state, reason) (anyvip_vip_state{address!~"services/.*"})
+            (
+              group without (instance, state, reason) (anyvip_vip_state{address!=""})
+              or ignoring (address) group without (instance, state, reason) (anyvip_vip_state{address=""})
+            )
             unless group without (instance, state, reason) (anyvip_vip_state{state=~"Announced|LastResort"})
             unless group without (instance, state, reason) (anyvip_vip_state{reason="Suspended"})
           for: 1m
           labels: {severity: critical}
           annotations:
-            summary: 'No node announces {{ $labels.address }} of VIPAdvertisement {{ $labels.advertisement }}.'
+            summary: 'No node announces {{ with $labels.address }}{{ . }} of {{ end }}VIPAdvertisement {{ $labels.advertisement }}.'
             runbook_url: docs/monitoring.md#anyvipnohealthynode
         - alert: AnyvipOnlyLastResort
           # A last resort steps out now and then, which must not reset the alert.

@@ -93,13 +93,14 @@ func place(objects []object, csv object, operand string) (inBundle, beside []obj
 	for _, binding := range ofKind(objects, "ClusterRoleBinding") {
 		bound[get[string](binding, "roleRef", "name")] = get[string](get[[]any](binding, "subjects")[0].(object), "name")
 	}
+	rules := map[string][]any{} // by service account
 	for _, o := range objects {
 		delete(get[object](o, "metadata"), "namespace")
 		switch kind := get[string](o, "kind"); kind {
 		case "ServiceAccount", "ClusterRoleBinding": // OLM makes these from the permissions
 		case "ClusterRole":
 			if account := bound[nameOf(o)]; account != "" {
-				permissions = append(permissions, object{"serviceAccountName": account, "rules": o["rules"]})
+				rules[account] = append(rules[account], get[[]any](o, "rules")...)
 			} else {
 				inBundle = append(inBundle, o)
 			}
@@ -123,6 +124,9 @@ func place(objects []object, csv object, operand string) (inBundle, beside []obj
 		default:
 			log.Panicf("say where a %s goes in the OLM bundle", kind)
 		}
+	}
+	for _, account := range slices.Sorted(maps.Keys(rules)) {
+		permissions = append(permissions, object{"serviceAccountName": account, "rules": rules[account]})
 	}
 	get[object](csv, "spec")["install"] = object{"strategy": "deployment", "spec": object{"deployments": deployments, "clusterPermissions": permissions}}
 	return inBundle, beside

@@ -19,6 +19,7 @@ type validation struct {
 	Valid          bool            `json:"valid"`
 	Peers          []string        `json:"bgpPeers,omitempty"`
 	Advertisements []string        `json:"vipAdvertisements,omitempty"`
+	Pools          []string        `json:"addressPools,omitempty"`
 	Errors         manifest.Errors `json:"errors,omitempty"`
 	Warnings       []string        `json:"warnings,omitempty"`
 
@@ -64,7 +65,11 @@ standard input.`,
 				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 			}
 			if v.Valid {
-				fmt.Fprintf(w, "valid: %d BGPPeer, %d VIPAdvertisement\n", len(v.Peers), len(v.Advertisements))
+				fmt.Fprintf(w, "valid: %d BGPPeer, %d VIPAdvertisement", len(v.Peers), len(v.Advertisements))
+				if len(v.Pools) > 0 {
+					fmt.Fprintf(w, ", %d AddressPool", len(v.Pools))
+				}
+				fmt.Fprintln(w)
 			}
 		})
 		if err == nil && !v.Valid {
@@ -123,6 +128,9 @@ func (v *validation) add(name string, objects *manifest.Objects, err error) {
 	}
 	for _, a := range config.Advertisements {
 		v.Advertisements = append(v.Advertisements, a.Name)
+	}
+	for _, p := range config.Pools {
+		v.Pools = append(v.Pools, p.Name)
 	}
 	// Not an error, since the Secret may be in the cluster.
 	for _, ref := range config.SecretRefs() {

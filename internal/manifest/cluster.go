@@ -61,6 +61,7 @@ type use struct {
 	prefix          netip.Prefix
 	best, worst     int // the ranks of its routes
 	checks          []string
+	pool            bool
 }
 
 // Shared finds the addresses that more than one object has. Where one object's routes
@@ -89,7 +90,11 @@ func Shared(clusters []Cluster) (errs Errors, notes []string) {
 }
 
 func (c Cluster) uses() (uses []use) {
+	var serviceRanks []int
 	for _, a := range c.Config.Advertisements {
+		if a.Services != nil {
+			serviceRanks = append(serviceRanks, a.Standby, a.Rank(""))
+		}
 		u := use{cluster: c.Name, object: v1alpha1.KindVIPAdvertisement + "/" + a.Name, best: a.Standby, worst: a.Rank("")}
 		for _, check := range a.Checks {
 			u.checks = append(u.checks, check.Target())
@@ -99,12 +104,22 @@ func (c Cluster) uses() (uses []use) {
 			uses = append(uses, u)
 		}
 	}
+	for _, p := range c.Config.Pools {
+		u := use{cluster: c.Name, object: v1alpha1.KindAddressPool + "/" + p.Name, pool: true}
+		if serviceRanks != nil {
+			u.best, u.worst = slices.Min(serviceRanks), slices.Max(serviceRanks)
+		}
+		for _, u.prefix = range p.CIDRs {
+			uses = append(uses, u)
+		}
+	}
 	return uses
 }
 
-// rivals is false for two objects that announce one backend of one cluster from different nodes.
+// rivals is false within a cluster for a pool, which gives out no static VIP, and for
+// two objects that announce one backend from different nodes.
 func (u use) rivals(v use) bool {
-	return u.cluster != v.cluster || !slices.Equal(u.checks, v.checks)
+	return u.cluster != v.cluster || !u.pool && !v.pool && !slices.Equal(u.checks, v.checks)
 }
 
 func (u use) clashes(v use) bool { return u.rivals(v) && u.best <= v.worst && v.best <= u.worst }

@@ -42,6 +42,10 @@ func TestShared(t *testing.T) {
 			"spec: {addresses: [%q], healthChecks: [{tcp: {port: %d}}], %s}\n", name, address, port, more)
 	}
 	api := adv("api", "10.200.0.1", 6443, "")
+	pool := func(cidr string, standby int) string {
+		return fmt.Sprintf("---\n{apiVersion: anyvip.dev/v1alpha1, kind: AddressPool, metadata: {name: p}, spec: {cidrs: [%s]}}\n"+
+			"---\n{apiVersion: anyvip.dev/v1alpha1, kind: VIPAdvertisement, metadata: {name: s}, spec: {services: {}, standby: %d}}\n", cidr, standby)
+	}
 	const rack = "nodeSelector: {matchLabels: {rack: a}}"
 	for name, c := range map[string]struct {
 		clusters    []string
@@ -53,6 +57,11 @@ func TestShared(t *testing.T) {
 		"blue and green":                 {[]string{api, adv("api", "10.200.0.1", 6443, "standby: 1")}, 0, 1},
 		"two standbys of one rank":       {[]string{api, adv("api", "10.200.0.1", 6443, "standby: 1"), adv("api", "10.200.0.1", 6443, "standby: 1")}, 1, 1},
 		"ranks that preferredNodes ties": {[]string{adv("api", "10.200.0.1", 6443, "preferredNodes: [a]"), adv("api", "10.200.0.1", 6443, "standby: 1")}, 1, 0},
+		"pools side by side":             {[]string{pool("10.200.0.0/25", 0), pool("10.200.0.128/25", 0)}, 0, 0},
+		"a pool in another's":            {[]string{pool("10.200.0.128/25", 0), pool("10.200.0.0/24", 0)}, 1, 0},
+		"a standby's pool":               {[]string{pool("10.200.0.0/24", 0), pool("10.200.0.0/24", 1)}, 0, 1},
+		"a VIP in its own pool":          {[]string{api + pool("10.200.0.0/24", 0)}, 0, 0},
+		"a VIP in another's pool":        {[]string{api, pool("10.200.0.0/24", 0)}, 1, 0},
 		"API and ingress":                {[]string{api + adv("ingress", "10.200.0.1", 1936, rack)}, 1, 0},
 		"one backend, by rack":           {[]string{api + adv("api-a", "10.200.0.1", 6443, rack)}, 0, 0},
 	} {
