@@ -111,6 +111,9 @@ func (e *engine) feedRouteSets(undecided bool) map[plan.SessionID]*bgp.Feed {
 		for _, t := range announcing {
 			for _, is4 := range []bool{true, false} {
 				if path := s.Path(t.adv, is4, e.rank(t), e.sessions); path != nil {
+					if t.Easing {
+						path = s.Eased(*path)
+					}
 					out.Lanes = append(out.Lanes, routes.Lane{Source: t.adv.Name, IPv4: is4, Path: path, Least: s.Path(t.adv, is4, model.LeastPreferred, e.sessions)})
 				}
 			}

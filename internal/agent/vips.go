@@ -208,13 +208,13 @@ func (e *engine) announcements() []plan.Announcement {
 		if t.State == v1alpha1.VIPWithdrawn || e.onHost.Missing[addr] != nil {
 			continue
 		}
-		all = append(all, plan.Announcement{Prefix: netip.PrefixFrom(addr, addr.BitLen()), Advertisement: t.adv, Rank: e.rank(t), Weight: t.adv.Weight})
+		all = append(all, plan.Announcement{Prefix: netip.PrefixFrom(addr, addr.BitLen()), Advertisement: t.adv, Rank: e.rank(t), Weight: t.adv.Weight, Easing: t.Easing})
 	}
 	return all
 }
 
 func (e *engine) rank(t *tracked) int {
-	if t.State == v1alpha1.VIPAnnounced {
+	if t.State == v1alpha1.VIPAnnounced || t.Easing {
 		return t.adv.Rank(e.node.Name)
 	}
 	return model.LeastPreferred

@@ -132,6 +132,7 @@ func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
 		t.Fatalf("after a refresh: got %+v", u)
 	}
 	p.speaker.HandOver()
+	next[*wire.BGPUpdate](p) // the small step
 	u := next[*wire.BGPUpdate](p)
 	if len(u.NLRI) != 1 || !strings.Contains(fmt.Sprint(u.PathAttributes), "planned-shut") {
 		t.Errorf("with no graceful restart, a hand-over must first lower the route: got %+v", u)

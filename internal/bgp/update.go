@@ -13,8 +13,8 @@ import (
 	"anyvip.dev/anyvip/internal/plan"
 )
 
-// stepAsideTime is how long the fabric gets to move traffic before a hand-over.
-const stepAsideTime = time.Second
+// stepAsideTime is how long the fabric gets for each of the two steps down before a hand-over.
+const stepAsideTime = 500 * time.Millisecond
 
 // prefixesPerUpdate keeps IPv6 host routes and the largest attributes within BGP's 4,096 bytes.
 const prefixesPerUpdate = 160
@@ -101,14 +101,20 @@ func (s *sender) sync(t Target) error {
 // stepAside moves traffic to other nodes before a peer with no graceful restart
 // drops our routes. Otherwise it would refuse what the fabric still sends it.
 func (s *sender) stepAside(session plan.Session) {
-	table, lowered := plan.Table{}, map[*plan.Path]*plan.Path{}
-	for prefix, path := range s.sent {
-		if path != nil && lowered[path] == nil {
-			lowered[path] = session.Ranked(*path, model.LeastPreferred)
+	for _, lower := range []func(plan.Path) *plan.Path{
+		session.Eased,
+		func(p plan.Path) *plan.Path { return session.Ranked(p, model.LeastPreferred) },
+	} {
+		table, lowered := plan.Table{}, map[*plan.Path]*plan.Path{}
+		for prefix, path := range s.sent {
+			if path != nil && lowered[path] == nil {
+				lowered[path] = lower(*path)
+			}
+			table[prefix] = lowered[path]
 		}
-		table[prefix] = lowered[path]
-	}
-	if len(table) > 0 && s.sync(Target{Routes: table, Partial: true}) == nil {
+		if len(table) == 0 || s.sync(Target{Routes: table, Partial: true}) != nil {
+			return
+		}
 		time.Sleep(stepAsideTime)
 	}
 }

@@ -28,6 +28,8 @@ type Announcement struct {
 	*model.Advertisement
 	Rank   int
 	Weight int
+	// Easing asks for the path that Eased gives.
+	Easing bool
 }
 
 // Path holds a route's attributes. Routes with equal attributes share one Path.
@@ -62,17 +64,19 @@ type Table map[netip.Prefix]*Path
 func Routes(s Session, all []Session, announcements []Announcement) Table {
 	type kind struct {
 		adv          *model.Advertisement
-		is4          bool
+		is4, easing  bool
 		rank, weight int
 	}
 	paths := map[kind]*Path{}
 	table := make(Table, len(announcements))
 	for _, a := range announcements {
-		k := kind{a.Advertisement, a.Prefix.Addr().Is4(), a.Rank, a.Weight}
+		k := kind{a.Advertisement, a.Prefix.Addr().Is4(), a.Easing, a.Rank, a.Weight}
 		path, ok := paths[k]
 		if !ok {
 			if path = s.Path(k.adv, k.is4, k.rank, all); path != nil {
-				path = path.Weighted(k.weight)
+				if path = path.Weighted(k.weight); k.easing {
+					path = s.Eased(*path)
+				}
 			}
 			paths[k] = path
 		}
@@ -131,11 +135,9 @@ func (s Session) Path(a *model.Advertisement, is4 bool, rank int, all []Session)
 
 // Ranked returns a path of this session, lowered to a rank.
 func (s Session) Ranked(p Path, rank int) *Path {
-	prepends := rank * prependsPerRank
-	if s.Peer.IBGP() {
-		p.ASPath = slices.Repeat([]uint32{s.Peer.PrependASN}, prepends) // our own AS would look like a loop
-	} else {
-		p.ASPath = slices.Repeat([]uint32{s.Peer.LocalASN}, 1+prepends)
+	p.ASPath = slices.Repeat([]uint32{s.filler()}, rank*prependsPerRank)
+	if !s.Peer.IBGP() {
+		p.ASPath = append(p.ASPath, s.Peer.LocalASN)
 	}
 	// No other rank lowers LOCAL_PREF, which would lose to every other rack's route whatever its rank.
 	if rank == model.LeastPreferred {
@@ -145,4 +147,20 @@ func (s Session) Ranked(p Path, rank int) *Path {
 		}
 	}
 	return &p
+}
+
+// Eased returns a path one AS longer: the first of two steps down. The switches
+// above stop using it, while the node's own still prefers it to theirs. In one
+// step, that switch would send traffic up while they still sent it down.
+func (s Session) Eased(p Path) *Path {
+	p.ASPath = append(slices.Clip(p.ASPath), s.filler())
+	return &p
+}
+
+// filler is the AS that lengthens a path. Over iBGP our own would look like a loop.
+func (s Session) filler() uint32 {
+	if s.Peer.IBGP() {
+		return s.Peer.PrependASN
+	}
+	return s.Peer.LocalASN
 }

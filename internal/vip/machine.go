@@ -51,6 +51,11 @@ const (
 	settleHealthy = 2 * time.Second
 	settleSick    = 200 * time.Millisecond
 
+	// Draining begins with a small step down: long enough for a fabric to converge
+	// if there is no hurry, and briefly if the backend may be failing requests.
+	easeHealthy = 500 * time.Millisecond
+	easeUnready = 150 * time.Millisecond
+
 	// Turns is how many nodes can step out one after another without overlapping.
 	Turns = 4
 	// A last resort steps out in its own turn of each lookPeriod. Sick nodes behind
@@ -80,6 +85,8 @@ type Machine struct {
 	State v1alpha1.VIPState
 	// HoldsAddress is true while the address must be on the host.
 	HoldsAddress bool
+	// Easing is true at the start of Draining, while the route must be only a little worse than before.
+	Easing bool
 	// Looking is true while the caller must probe the VIP through the fabric.
 	Looking bool
 	// Patient is true if other nodes are likely to be covering for this look.
@@ -93,6 +100,7 @@ type Machine struct {
 	nextHoldDown time.Duration
 	deadline     time.Time // of Draining, of LastResort, or of the address once Withdrawn
 	settle       time.Duration
+	easeUntil    time.Time
 }
 
 // New returns a withdrawn VIP. If holdsAddress, an earlier agent left the address,
@@ -142,10 +150,11 @@ func (m *Machine) Step(now time.Time, in Input) time.Time {
 	default:
 		m.stepWithdrawn(now, in)
 	}
+	m.Easing = now.Before(m.easeUntil)
 	m.Looking = m.Idle() && m.eligible(in)
 
 	var wake time.Time
-	for _, t := range []time.Time{m.deadline, back} {
+	for _, t := range []time.Time{m.deadline, m.easeUntil, back} {
 		if t.After(now) && (wake.IsZero() || t.Before(wake)) {
 			wake = t
 		}
@@ -170,6 +179,11 @@ func (m *Machine) stepAnnounced(now time.Time, in Input) {
 	}
 	m.enter(now, v1alpha1.VIPDraining)
 	m.deadline = now.Add(in.DrainTime)
+	if !sick {
+		m.easeUntil = now.Add(easeHealthy)
+	} else if in.Health == Unready {
+		m.easeUntil = now.Add(easeUnready)
+	}
 	if !in.Leave {
 		// After a shared fault every node ends here together. Taking turns leaves a path at all times.
 		m.deadline = nextTurn(now.Add(in.DrainTime*3/4), in.DrainTime/2, in.Turn)
@@ -218,7 +232,7 @@ func (m *Machine) eligible(in Input) bool {
 
 func (m *Machine) enter(now time.Time, state v1alpha1.VIPState) {
 	m.State, m.entered, m.deadline, m.inherited, m.Patient = state, now, time.Time{}, false, false
-	m.HoldsAddress = true
+	m.HoldsAddress, m.easeUntil = true, time.Time{}
 }
 
 func (m *Machine) withdraw(now time.Time, in Input) {

@@ -70,7 +70,12 @@ func TestDrainEndsInWithdrawalAndNoLastResort(t *testing.T) {
 	n := newNode(3)
 	n.after(t, tick, announced, true)
 	n.Leave, n.Fabric = true, Unrouted
-	n.after(t, 5*time.Second, draining, true)
+	if n.after(t, easeHealthy, draining, true); !n.Easing {
+		t.Error("a drain must begin with a small step")
+	}
+	if n.after(t, 5*time.Second-easeHealthy, draining, true); n.Easing {
+		t.Error("the small step did not end")
+	}
 	n.after(t, settleHealthy, withdrawn, true)
 	n.after(t, time.Minute, withdrawn, false)
 	n.Leave = false
