@@ -22,6 +22,7 @@ import (
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/controllers"
 	"anyvip.dev/anyvip/controllers/metal3"
+	"anyvip.dev/anyvip/controllers/services"
 	"anyvip.dev/anyvip/internal/version"
 )
 
@@ -29,6 +30,7 @@ type options struct {
 	agents                        controllers.AgentOptions
 	bareMetal                     metal3.Options
 	healthAddress, metricsAddress string
+	defaultLoadBalancer           bool
 }
 
 func main() {
@@ -39,6 +41,7 @@ func main() {
 	flag.StringVar(&o.agents.Image, "agent-image", "", "image of the agents (default: that of --pod-name)")
 	flag.StringVar(&o.agents.ManagerPod, "pod-name", "", "the manager's own pod, whose image and pull secrets the agents use")
 	flag.BoolVar(&o.agents.ExposeMetrics, "expose-agent-metrics", false, "serve the agents' metrics on the nodes' addresses, not on loopback")
+	flag.BoolVar(&o.defaultLoadBalancer, "default-load-balancer", false, "also give addresses to LoadBalancer Services that name no class")
 	surge := flag.String("agent-max-surge", "1", "how many nodes upgrade their agent at once: a number or a percentage")
 	flag.StringVar(&o.healthAddress, "health-address", "0", "address of /healthz and /readyz; 0 is off")
 	flag.StringVar(&o.metricsAddress, "metrics-address", "0", "address of /metrics; 0 is off")
@@ -98,6 +101,7 @@ func (o options) setup(mgr ctrl.Manager) error {
 	return errors.Join(
 		controllers.SetupDaemonSet(mgr, o.agents),
 		controllers.SetupStatus(mgr, o.agents.Namespace),
+		services.Setup(mgr, o.defaultLoadBalancer),
 		metal3.SetupInventory(mgr),
 	)
 }

@@ -3,5 +3,7 @@ kind: Kustomization
 resources:
   - agent.yaml
   - agent-policy.yaml
+  - external-ips.yaml
   - manager.yaml
+  - services.yaml
   - viewer.yaml

@@ -5,10 +5,16 @@ metadata:
   name: anyvip-viewer
 rules:
   - apiGroups: [anyvip.dev]
-    resources: [bgppeers, vipadvertisements, bgpnodestates]
+    resources: [bgppeers, vipadvertisements, bgpnodestates, addresspools]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [nodes]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
     verbs: [list]
   - apiGroups: [metal3.io]
     resources: [baremetalhosts, hardwaredata]

@@ -35,11 +35,15 @@ func judgeAdvertisement(o *Object) {
 	announcing := map[string]bool{}
 	byAddress := map[string][]Entry{}
 	var addresses []string
+	// Nodes that are excluded from load balancers count only if there are no others.
+	others := slices.ContainsFunc(o.Entries, func(e Entry) bool {
+		return e.Reason != v1alpha1.ReasonNotSelected && e.Reason != v1alpha1.ReasonNodeExcluded
+	})
 	for _, e := range o.Entries {
 		if e.Address != "" && !slices.Contains(addresses, e.Address) {
 			addresses = append(addresses, e.Address)
 		}
-		if e.Reason == v1alpha1.ReasonNotSelected || e.Reason == v1alpha1.ReasonRemoved {
+		if e.Reason == v1alpha1.ReasonNotSelected || e.Reason == v1alpha1.ReasonRemoved || others && e.Reason == v1alpha1.ReasonNodeExcluded {
 			continue
 		}
 		selected = append(selected, e)

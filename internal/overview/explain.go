@@ -101,7 +101,7 @@ func (o Object) ChangesSince(earlier Object) []Change {
 	}
 	intended := []v1alpha1.Reason{
 		"", v1alpha1.ReasonSuspended, v1alpha1.ReasonNodeDrained, v1alpha1.ReasonShuttingDown,
-		v1alpha1.ReasonRemoved, v1alpha1.ReasonRecovering,
+		v1alpha1.ReasonRemoved, v1alpha1.ReasonRecovering, v1alpha1.ReasonNodeExcluded,
 	}
 	var changes []Change
 	for _, g := range GroupByReason(changed) {

@@ -94,7 +94,7 @@ func Start(t testing.TB, opts Options) *Server {
 		"--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	s.run(lab.Tool(t, "kube-apiserver"), "--etcd-servers", etcd, "--bind-address", ip, "--advertise-address", ip,
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range", ServiceCIDR,
+		"--endpoint-reconciler-type=none", "--service-cluster-ip-range", ServiceCIDR+",fd00:96::/112",
 		"--tls-cert-file", s.CAFile, "--tls-private-key-file", s.write("tls.key", string(key)),
 		"--token-auth-file", s.write("tokens.csv", token+",admin,admin,system:masters\n"), "--authorization-mode=RBAC",
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",

@@ -87,11 +87,22 @@ var validationCases = []struct {
 	{vip, aVIP + "drainTime: $", "drainTime", values(`0 | 1.5s | 10m`), values(`5 | 11m | -1s`)},
 	{vip, aVIP + "nodeSelector: $", "nodeSelector", goodSelectors, badSelectors},
 	{vip, aVIP + "peerSelector: $", "peerSelector", goodSelectors, badSelectors},
+	{vip, "$", "exactly one",
+		values(`services: {} | services: {includeExcludedNodes: true} | podCIDRs: true | serviceCIDRs: true, podCIDRs: false, addresses: [] | podCIDRs: true, healthChecks: [{tcp: {port: 1}}]`),
+		values(`podCIDRs: false | services: {}, podCIDRs: true | podCIDRs: true, serviceCIDRs: true | services: {}, addresses: [10.200.0.1], alwaysHealthy: true`)},
+	{vip, "services: {selector: $}", "selector", goodSelectors, badSelectors},
+
+	{pool, "cidrs: $", "cidrs",
+		values(`[10.200.1.0/24, "2001:db8::/64"] | [10.200.1.7/32] | [10.0.0.0/8] | ` + list(64, "10.200.%d.0/24")),
+		values(`null | [] | [10.200.1.7] | [10.200.1.7/24] | [10.200.1.1-10.200.1.9] | [0.0.0.0/0] | [8.0.0.0/7] | [127.0.0.0/8] | [224.0.0.0/24] | ["fe80::/64"] | ` +
+			`["::ffff:10.0.0.0/120"] | [10.200.1.0/24, 10.200.1.0/25] | [10.200.1.0/24, 10.200.1.0/24] | ` + list(65, "10.200.%d.0/24"))},
+	{pool, "cidrs: [10.200.1.0/24], autoAssign: false, namespaceSelector: $", "namespaceSelector", goodSelectors, badSelectors},
 }
 
 const (
 	peer, aPeer = "BGPPeer", "address: 10.0.0.1, localASN: 1, "
 	vip, aVIP   = "VIPAdvertisement", "addresses: [10.200.0.1], alwaysHealthy: true, "
+	pool        = "AddressPool"
 )
 
 var (
