@@ -63,9 +63,10 @@ func answerer(response *http.Response) (string, error) {
 func (h *Host) WaitAnswers(url string, names ...string) {
 	h.lab.t.Helper()
 	want := slices.Sorted(slices.Values(names))
-	client := h.Client(time.Second)
+	start := time.Now()
 	h.lab.Wait(func() error {
-		seen := map[string]bool{}
+		// A short timeout gets past a dead path quickly, and a long one past a loaded machine.
+		client, seen := h.Client(min(time.Second+time.Since(start)/4, requestTimeout)), map[string]bool{}
 		for range 16 * len(names) {
 			name, err := get(client, url)
 			if err != nil {
