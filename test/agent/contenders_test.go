@@ -132,6 +132,7 @@ type arena struct {
 	contender
 	*lab.Fabric
 	t       lab.T
+	servers []*lab.Server
 	n1      *lab.Server
 	speaker *lab.Process
 }
@@ -149,7 +150,8 @@ func (c contender) newSwitch(t lab.T) *lab.Fabric {
 
 func newArena(t lab.T, c contender) *arena {
 	a := &arena{contender: c, Fabric: c.newSwitch(t), t: t}
-	for _, s := range slices.Backward(a.AddServers(1, 1, 1)) {
+	a.servers = a.AddServers(1, 1, 1)
+	for _, s := range slices.Backward(a.servers) {
 		a.n1, a.speaker = s, c.start(t, a.Fabric, s)
 	}
 	a.settle()
@@ -168,6 +170,11 @@ func (a *arena) settle() {
 	if a.bfd {
 		a.Spine.WaitBFD("n1")
 	}
-	a.Until("n1 holds the VIP", func() bool { return a.n1.HasAddress(lab.VIP) || a.n1.HasAddress(onLinkVIP) })
+	if a.url != lab.URL {
+		holds := func(s *lab.Server) bool { return s.HasAddress(onLinkVIP) }
+		a.Until("n1 alone holds the VIP", func() bool { return holds(a.n1) && !slices.ContainsFunc(a.servers[1:], holds) })
+		// When two masters meet again, the switch may be left with the loser's MAC address.
+		a.Spine.IP("neighbour flush to %s", onLinkVIP)
+	}
 	a.Client.WaitAnswers(a.url, "n1", "n2", "n3")
 }
