@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -36,9 +37,10 @@ func newWhy() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why VIP",
 		Short: "Explain why each node does or does not announce a VIP",
-		Long:  "Explain why each node does or does not announce a VIP, and what to do about it.\nVIP is an address, or the name of a VIPAdvertisement.",
+		Long:  "Explain why each node does or does not announce a VIP, and what to do about it.\nVIP is an address, the name of a VIPAdvertisement, or service/NAMESPACE/NAME.",
 		Example: `  anyvip why 10.200.0.1
   anyvip why api --node master-2
+  anyvip why service/shop/web
   anyvip why api --state-dir /var/lib/anyvip`,
 		Args: cobra.ExactArgs(1),
 	}
@@ -56,6 +58,12 @@ func newWhy() *cobra.Command {
 		return c, err
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if isService(args[0]) {
+			if *stateDir != "" {
+				return errors.New("only the cluster can explain a Service: leave out --state-dir")
+			}
+			return whyService(cmd, flags, output, args[0], *node)
+		}
 		c, err := read()
 		if err != nil {
 			return err
@@ -112,8 +120,8 @@ func explain(c overview.Cluster, vip, node string) ([]explanation, error) {
 			}
 		}
 		for _, r := range reasons {
-			if advice[r] != "" {
-				e.Advice[r] = advice[r]
+			if adviceFor(r) != "" {
+				e.Advice[r] = adviceFor(r)
 			}
 		}
 		all = append(all, e)
