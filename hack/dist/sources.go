@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -70,7 +71,10 @@ func readSources(r release) (sources, error) {
 		}
 		return objects
 	}
-	s := sources{read("default"), read("monitoring"), read("baremetal"), read("samples"), read("olm/subscription.yaml"), text(license)}
+	s := sources{read("default"), read("monitoring"), read("baremetal"), nil, read("olm/subscription.yaml"), text(license)}
+	for _, name := range must(fs.Glob(os.DirFS("config"), "samples/*.yaml")) {
+		s.samples = append(s.samples, slices.DeleteFunc(read(name), func(o object) bool { return o["apiVersion"] != v1alpha1.GroupVersion.String() })...)
+	}
 
 	for _, group := range get[[]any](ofKind(s.monitoring, "PrometheusRule")[0], "spec", "groups") {
 		for _, rule := range get[[]any](group.(object), "rules") {
