@@ -56,13 +56,18 @@ func (r *reconciler) reconcilePools(ctx context.Context) error {
 			r.queue.Add(req)
 		}
 	}
+	var all []*v1alpha1.AddressPool
 	for i := range view.objects {
-		err = errors.Join(err, r.writePool(ctx, &view.objects[i], view))
+		obj := r.withStatus(&view.objects[i], view)
+		if all = append(all, obj); !equality.Semantic.DeepEqual(view.objects[i].Status, obj.Status) {
+			err = errors.Join(err, client.IgnoreNotFound(r.client.Status().Update(ctx, obj)))
+		}
 	}
+	exportUsage(all)
 	return err
 }
 
-func (r *reconciler) writePool(ctx context.Context, old *v1alpha1.AddressPool, view poolView) error {
+func (r *reconciler) withStatus(old *v1alpha1.AddressPool, view poolView) *v1alpha1.AddressPool {
 	obj := old.DeepCopy()
 	status := &obj.Status
 	status.ObservedGeneration, status.IPv4, status.IPv6 = obj.Generation, nil, nil
@@ -79,8 +84,5 @@ func (r *reconciler) writePool(ctx context.Context, old *v1alpha1.AddressPool, v
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 		Type: v1alpha1.ConditionReady, Status: ready, Reason: string(why.Reason), Message: why.Message, ObservedGeneration: obj.Generation,
 	})
-	if equality.Semantic.DeepEqual(old.Status, *status) {
-		return nil
-	}
-	return client.IgnoreNotFound(r.client.Status().Update(ctx, obj))
+	return obj
 }

@@ -90,7 +90,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (_ ctrl.Re
 		}
 	}
 	if req == pools {
-		return ctrl.Result{}, r.reconcilePools(ctx)
+		if err = r.reconcilePools(ctx); apierrors.IsConflict(err) {
+			return ctrl.Result{RequeueAfter: settle}, nil
+		}
+		return ctrl.Result{}, err
 	}
 	if err = r.reconcileService(ctx, req); apierrors.IsConflict(err) {
 		err = nil // The newer version is on its way to the cache, and brings another pass.

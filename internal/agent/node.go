@@ -48,7 +48,7 @@ func observeNode(node *corev1.Node, last *nodeState) *nodeState {
 	if node == nil && last == nil {
 		return nil
 	} else if node == nil {
-		return &nodeState{Labels: last.Labels, Drains: []drain{{"the Node was deleted", bootID()}}, IP: last.IP, PodCIDRs: last.PodCIDRs}
+		return &nodeState{Labels: last.Labels, Drains: []drain{{"the Node was deleted", bootID()}}, IP: last.IP} // its pod networks may go to another
 	}
 	n := &nodeState{Labels: node.Labels, PodCIDRs: service.PodCIDRs(node)}
 	for _, a := range node.Status.Addresses {

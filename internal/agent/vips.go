@@ -145,6 +145,8 @@ func (e *engine) leave(t *tracked) plan.Why {
 		return t.dropped
 	case t.adv.Suspend:
 		return plan.Because(v1alpha1.ReasonSuspended, "the VIPAdvertisement has suspend: true")
+	case t.adv.PodCIDRs:
+		return plan.Why{} // no other node can take over, and a drained node still has pods
 	case e.local.Drain != "":
 		return plan.Because(v1alpha1.ReasonNodeDrained, "drained on the node itself: %s", e.local.Drain)
 	}

@@ -1,0 +1,32 @@
+package services
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+var (
+	poolSize = poolGauge("anyvip_pool_addresses", "How many addresses an AddressPool has.")
+	poolUsed = poolGauge("anyvip_pool_addresses_used", "How many of an AddressPool's addresses are taken.")
+)
+
+func poolGauge(name, help string) *prometheus.GaugeVec {
+	gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"pool", "family"})
+	metrics.Registry.MustRegister(gauge)
+	return gauge
+}
+
+func exportUsage(pools []*v1alpha1.AddressPool) {
+	poolSize.Reset()
+	poolUsed.Reset()
+	for _, pool := range pools {
+		for family, u := range map[string]*v1alpha1.PoolUsage{"IPv4": pool.Status.IPv4, "IPv6": pool.Status.IPv6} {
+			if u != nil {
+				poolSize.WithLabelValues(pool.Name, family).Set(float64(u.Used + u.Free))
+				poolUsed.WithLabelValues(pool.Name, family).Set(float64(u.Used))
+			}
+		}
+	}
+}

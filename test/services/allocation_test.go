@@ -1,0 +1,119 @@
+package services
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/test/apiserver"
+	"anyvip.dev/anyvip/test/lab"
+)
+
+func (c *control) waitOutput(want string, args ...string) {
+	c.t.Helper()
+	apiserver.Eventually(c.t, "kubectl prints "+want, func() error {
+		out := c.Admin.MustKubectl("", args...)
+		return expect(strings.Contains(out, want), "it prints %s", out)
+	})
+}
+
+func (c *control) wantGrant(svc *corev1.Service, reason v1alpha1.Reason, want ...string) {
+	c.t.Helper()
+	if got := c.waitGrant(svc, reason); !slices.Equal(got, want) {
+		c.t.Fatalf("%s has %v, want %v", svc.Name, got, want)
+	}
+}
+
+func TestAllocation(t *testing.T) {
+	t.Parallel()
+	c := startControl(t)
+	classless := c.create("classless", func(s *corev1.Service) { s.Spec.LoadBalancerClass = nil })
+	early := c.create("early", dualStack)
+	c.wantGrant(early, v1alpha1.ReasonNoPool)
+	c.Apply(advertise("api", "addresses: [10.200.1.1]", "alwaysHealthy: true") +
+		lab.Manifest("AddressPool", "open", "cidrs: [10.200.1.0/30, '2001:db8:ff:1::/64']") +
+		lab.Manifest("AddressPool", "gold", "cidrs: [10.200.2.0/24]", "namespaceSelector: {matchLabels: {tier: gold}}", "autoAssign: false"))
+	c.wantGrant(early, v1alpha1.ReasonAllocated, "10.200.1.0", "2001:db8:ff:1::")
+
+	t.Log("a full pool is told, and the next free address goes to who waits")
+	second, _ := c.expose("second")
+	third, _ := c.expose("third")
+	waiting := c.create("waiting")
+	c.wantGrant(waiting, v1alpha1.ReasonPoolExhausted)
+	c.waitOutput("Warning PoolExhausted", "get", "events", "--field-selector=involvedObject.name=waiting", "-o", "jsonpath={.items[*]['type','reason']}")
+	c.waitOutput("4/4 IPv4 used, 1 IPv6 used", "get", "addresspool", "open")
+	c.waitWhy("service/default/waiting", "has no address", "PoolExhausted: no IPv4 address is free in AddressPool open", "Add a CIDR")
+	c.delete(second)
+	c.wantGrant(waiting, v1alpha1.ReasonAllocated, "10.200.1.2")
+
+	t.Log("a tenant gets neither a static VIP nor another's pool")
+	tenant := c.tenant()
+	gold := newService("gold", annotate(v1alpha1.ServiceAddressesAnnotation, "10.200.2.7"))
+	for svc, reason := range map[*corev1.Service]v1alpha1.Reason{
+		gold: v1alpha1.ReasonAddressNotAllowed,
+		newService("api", annotate(v1alpha1.ServiceAddressesAnnotation, "10.200.1.1")):          v1alpha1.ReasonAddressInUse,
+		newService("outside", func(s *corev1.Service) { s.Spec.LoadBalancerIP = "192.0.2.10" }): v1alpha1.ReasonAddressNotAllowed,
+	} {
+		must(t, tenant.Create(t.Context(), svc))
+		c.wantGrant(svc, reason)
+	}
+	external := func(s *corev1.Service) { s.Spec.ExternalIPs = []string{"10.200.1.1"} }
+	apiserver.Eventually(t, "externalIPs are refused", func() error {
+		err := tenant.Create(t.Context(), newService("external", external), client.DryRunAll)
+		return expect(err != nil && strings.Contains(err.Error(), "anyvip-external-ips"), "got %v", err)
+	})
+	approved := c.create("approved", func(s *corev1.Service) {
+		s.Spec.LoadBalancerClass, s.Spec.ExternalIPs = new("other/lb"), []string{"192.0.2.7"}
+	})
+	must(t, tenant.Patch(t.Context(), approved, client.RawPatch("application/merge-patch+json", []byte(`{"metadata":{"labels":{"a":"b"}}}`))))
+	if external(approved); tenant.Update(t.Context(), approved) == nil {
+		t.Error("a tenant changed an externalIP")
+	}
+	c.Admin.MustKubectl("", "label", "namespace", "default", "tier=gold")
+	c.wantGrant(gold, v1alpha1.ReasonAllocated, "10.200.2.7")
+
+	t.Log("nothing moves when the pools change under another leader")
+	c.waitWhy("service/default/classless", "OtherClass")
+	c.manager.Stop(syscall.SIGTERM)
+	c.Apply(lab.Manifest("AddressPool", "open", "cidrs: [10.200.1.0/31, 10.200.3.0/24, '2001:db8:ff:1::/64']"))
+	c.startManager("--default-load-balancer")
+	c.wantGrant(classless, v1alpha1.ReasonAllocated, "10.200.3.0")
+	c.wantGrant(third, v1alpha1.ReasonAddressNotAllowed, "10.200.1.3")
+	c.wantGrant(early, v1alpha1.ReasonAllocated, "10.200.1.0", "2001:db8:ff:1::")
+
+	t.Log("a new static VIP takes its address")
+	c.Apply(advertise("ingress", "addresses: [10.200.1.3]", "alwaysHealthy: true"))
+	c.wantGrant(third, v1alpha1.ReasonAllocated, "10.200.3.1")
+
+	t.Log("a Service that is no longer a load balancer keeps no trace")
+	c.Admin.MustKubectl("", "patch", "service", "third", "--patch", `{"spec":{"type":"ClusterIP"}}`)
+	apiserver.Eventually(t, "the Service is let go", func() error {
+		var svc corev1.Service
+		must(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(third), &svc))
+		return expect(len(svc.Labels)+len(svc.Status.Conditions) == 0, "it has %v and %v", svc.Labels, svc.Status)
+	})
+	c.wantGrant(c.create("next"), v1alpha1.ReasonAllocated, "10.200.3.1")
+}
+
+// tenant may write Services in the default namespace.
+func (c *control) tenant() client.Client {
+	c.Apply(`
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: tenant}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: tenant}, rules: [{apiGroups: [""], resources: [services], verbs: ["*"]}]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: tenant}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}
+subjects: [{kind: ServiceAccount, name: tenant}]`)
+	tenant := c.ServiceAccount("default", "tenant").Client()
+	apiserver.Eventually(c.t, "the tenant has its role", func() error { return tenant.Create(c.t.Context(), newService("x"), client.DryRunAll) })
+	return tenant
+}

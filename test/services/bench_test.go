@@ -1,0 +1,105 @@
+package services
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/test/lab"
+)
+
+const trials = 15
+
+// timeRoute returns how long after act began the switch's kernel added, or removed, a route.
+func (s *site) timeRoute(addr netip.Addr, change uint16, act func()) time.Duration {
+	s.t.Helper()
+	updates, stop := make(chan netlink.RouteUpdate, 64), make(chan struct{})
+	defer close(stop)
+	must(s.t, s.leaf.Do(func() error { return netlink.RouteSubscribe(updates, stop) }))
+	time.Sleep(100 * time.Millisecond) // for the last trial's writes to end
+	start := time.Now()
+	act()
+	for timeout := time.After(lab.Patience); ; {
+		select {
+		case u := <-updates:
+			if u.Type == change && u.Dst != nil && u.Dst.IP.Equal(addr.AsSlice()) {
+				return time.Since(start)
+			}
+		case <-timeout:
+			s.t.Fatalf("the route to %v did not change", addr)
+		}
+	}
+}
+
+// measureChanges times new Services, whose pods are ready already, and those pods' turning unready.
+func (c *crowd) measureChanges(pause time.Duration) {
+	var added, withdrawn []time.Duration
+	messages, size := c.updates(c.n1)
+	for i := range trials {
+		name, addr := fmt.Sprint("trial", i), address(c.size+i)
+		time.Sleep(pause)
+		added = append(added, c.timeRoute(addr, unix.RTM_NEWROUTE, func() {
+			c.create(name)
+			must(c.t, c.Client.Create(c.t.Context(), newSlice(name, true, c.n1.pod(ready))))
+		}))
+		withdrawn = append(withdrawn, c.timeRoute(addr, unix.RTM_DELROUTE, func() { c.setPods(name, c.n1.pod(unready)) }))
+	}
+	messagesAfter, sizeAfter := c.updates(c.n1)
+	fmt.Printf("  new Service to route       %s\n  unready to withdrawal      %s\n", lab.Summary(added), lab.Summary(withdrawn))
+	fmt.Printf("  sent for each change       %.2f UPDATEs, %d bytes\n", float64(messagesAfter-messages)/(2*trials), (sizeAfter-size)/(2*trials))
+	for i := range trials {
+		c.delete(newService(fmt.Sprint("trial", i)), newSlice(fmt.Sprint("trial", i), true))
+	}
+}
+
+// measureAPIVIP times the withdrawal of a static VIP whose backend dies.
+func (c *crowd) measureAPIVIP() {
+	var took []time.Duration
+	for range 3 {
+		took = append(took, c.timeRoute(netip.MustParseAddr(lab.VIP), unix.RTM_DELROUTE, c.n1.backend.Kill))
+		c.timeRoute(netip.MustParseAddr(lab.VIP), unix.RTM_NEWROUTE, c.n1.backend.Restore)
+	}
+	fmt.Printf("  API backend to withdrawal  %s\n", lab.Summary(took))
+}
+
+// measureRestart starts an agent that has nothing from its predecessor, and a switch that has no routes.
+func (c *crowd) measureRestart() {
+	c.n1.agent.Stop()
+	c.waitRoutes(0)
+	must(c.t, os.RemoveAll(c.n1.StateDir()))
+	start := time.Now()
+	c.n1.startAgent()
+	c.waitRoutes(c.size)
+	took := time.Since(start)
+	fmt.Printf("  restart to all routes      %d ms, in %.0f MiB\n", took.Milliseconds(), lab.ResidentMiB(c.t, c.n1.agent.PID()))
+}
+
+// BenchmarkServices measures anyvip's own part, with a proxy that takes no time.
+func BenchmarkServices(b *testing.B) {
+	c := newCrowd(b)
+	for _, size := range []int{10, 1000, 10000} {
+		c.grow(size)
+		fmt.Printf("\n%d Services, FRR\n", size)
+		c.measureChanges(0)
+		if size != 1000 {
+			c.measureAPIVIP()
+		}
+		c.measureRestart()
+	}
+}
+
+// BenchmarkServicesWithKubeProxy adds the wait for kube-proxy, idle and with its defaults.
+func BenchmarkServicesWithKubeProxy(b *testing.B) {
+	s := newSite(b, 1)
+	c := &crowd{site: s, n1: s.nodes[0]}
+	c.n1.startProxy()
+	c.n1.startAgent()
+	c.grow(10)
+	fmt.Printf("\n10 Services, FRR and kube-proxy\n")
+	c.measureChanges(2 * time.Second)
+}
