@@ -41,6 +41,8 @@ type Cluster struct {
 type State struct {
 	// Why says why no further address can get through.
 	plan.Why
+	// Tried is true once it is known whether the proxy has started.
+	Tried bool
 	// Started is true once the proxy has been seen to forward.
 	Started bool
 	// Netfilter is true if its rules are visible to hostnet.Translates.
@@ -77,7 +79,7 @@ func (p *proxy) observe(ctx context.Context, c Cluster) (State, time.Time) {
 	p.Why, p.Stale = plan.Why{}, false
 	if !p.Started {
 		p.Why = p.starting(ctx, well && !syncing(body))
-		p.Started = p.OK()
+		p.Tried, p.Started = c.API.IsValid(), p.OK()
 	}
 	if p.Started && !well && !p.lastWell.IsZero() {
 		p.Why = notReady("the service proxy's health page on %s has stopped passing", healthAddress)

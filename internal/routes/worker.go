@@ -198,8 +198,11 @@ func (w *Worker) reconcile(ctx context.Context, now time.Time, in *Input) {
 
 // settled reports whether nothing more is on its way.
 func (w *Worker) settled() bool {
-	services := !w.wantsServices() || w.API == nil || w.api.catalog.listed() && len(w.held) == 0
-	return services && (!w.wantsServiceCIDRs() || w.API == nil || w.api.cidrs != nil && w.proxyReady())
+	if w.API == nil || !w.wantsServices() && !w.wantsServiceCIDRs() {
+		return true
+	}
+	listed := (!w.wantsServices() || w.api.catalog.listed()) && (!w.wantsServiceCIDRs() || w.api.cidrs != nil)
+	return listed && w.proxy.Tried && (len(w.held) == 0 || !w.proxy.OK())
 }
 
 // proxyReady reports whether the proxy has started, as seen now or by the predecessor.

@@ -182,16 +182,16 @@ func (n *node) startAgent() { n.agent = n.StartAgent("", "--kubeconfig", n.kubec
 func (n *node) startProxy(flags ...string) {
 	n.proxy = n.Start(lab.Tool(n.site.t, "kube-proxy"), append([]string{
 		"--kubeconfig", n.site.Admin.At(n.api.Address).Kubeconfig(), "--hostname-override", n.Name,
-		"--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0",
+		"--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0", "--cluster-cidr=10.244.0.0/16",
 	}, flags...)...)
 }
 
 // forwardAll stands in for a proxy that has each Service's rule at once, however many there are.
 func (n *node) forwardAll() {
 	n.Nft(fmt.Sprintf(`table ip proxy {
-		chain all { ip daddr { %s, %s } tcp dport { 80, 443 } dnat to %s:%d; }
-		chain in { type nat hook prerouting priority -100; jump all; }
-		chain out { type nat hook output priority -100; jump all; }
+		chain pool { ip daddr { %s, %s } tcp dport { 80, 443 } dnat to %s:%d; }
+		chain inbound { type nat hook prerouting priority -100; jump pool; }
+		chain outbound { type nat hook output priority -100; jump pool; }
 	}`, poolCIDR, apiserver.ServiceIP, n.Addr, podPort))
 }
 
