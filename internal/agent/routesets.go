@@ -114,7 +114,9 @@ func (e *engine) feedRouteSets(undecided bool) map[plan.SessionID]*bgp.Feed {
 					if t.Easing {
 						path = s.Eased(*path)
 					}
-					out.Lanes = append(out.Lanes, routes.Lane{Source: t.adv.Name, IPv4: is4, Path: path, Least: s.Path(t.adv, is4, model.LeastPreferred, e.sessions)})
+					out.Lanes = append(out.Lanes, routes.Lane{Source: t.adv.Name, IPv4: is4, Paths: [routes.Stages]*plan.Path{
+						routes.Normal: path, routes.Eased: s.Eased(*path), routes.Least: s.Ranked(*path, model.LeastPreferred),
+					}})
 				}
 			}
 		}

@@ -12,10 +12,6 @@ import (
 	"anyvip.dev/anyvip/internal/service"
 )
 
-// overlap is how long another node may take to announce its first ready endpoint,
-// since it waits for its service proxy.
-const overlap = 3 * time.Second
-
 // catalog holds the Services and their endpoints, by address. It is pure.
 type catalog struct {
 	services  map[types.NamespacedName]*service.Service
@@ -24,6 +20,9 @@ type catalog struct {
 	byAddress map[netip.Addr][]*service.Service
 	// readySince is, for each address of a Local Service, since when each node has had a ready endpoint.
 	readySince map[netip.Addr]map[string]time.Time
+
+	// leftAt is when this node lost its last endpoint of an address that it still announces.
+	leftAt map[netip.Addr]time.Time
 
 	hasServices, hasSlices bool
 }
@@ -35,6 +34,7 @@ func newCatalog() *catalog {
 		slicesOf:   map[types.NamespacedName][]*service.Slice{},
 		byAddress:  map[netip.Addr][]*service.Service{},
 		readySince: map[netip.Addr]map[string]time.Time{},
+		leftAt:     map[netip.Addr]time.Time{},
 	}
 }
 
@@ -133,53 +133,6 @@ func (c *catalog) noteReady(now time.Time, addr netip.Addr) {
 	if c.readySince[addr] = since; len(since) == 0 {
 		delete(c.readySince, addr)
 	}
-}
-
-// verdict is what the Services on an address ask of this node.
-type verdict struct {
-	offers []offer
-	// service is one of those that the node can serve.
-	service *service.Service
-	// until, if set, is when the verdict runs out.
-	until time.Time
-}
-
-// judge weighs the Services on addr, for which the node has made the offers in had.
-//
-// A node that loses its last endpoint withdraws at once, unless all other nodes'
-// endpoints are so new that they may not be announced yet, as in a rolling update.
-// It then bridges the gap at the lowest preference.
-func (c *catalog) judge(now time.Time, addr netip.Addr, node string, sources []Source, had []offer) (v verdict) {
-	for _, source := range sources {
-		best, selected := offer{Advertisement: source.Name}, false
-		var serves *service.Service
-		for _, s := range c.byAddress[addr] {
-			if source.Services == nil || !source.Services.Matches(s.Labels) {
-				continue
-			}
-			selected = true
-			if e := c.endpoints(s, addr); s.Withholds(e, node).OK() {
-				serves = s
-				if best.Weight = max(best.Weight, source.Weight); s.Local {
-					best.Weight = max(best.Weight, max(source.Weight, 1)*e.Ready[node])
-				}
-			}
-		}
-		if serves != nil {
-			v.offers, v.service = append(v.offers, best), serves
-		} else if end := c.coveredAt(addr); selected && now.Before(end) && offered(had, source.Name) {
-			v.offers, v.until = append(v.offers, offer{source.Name, 1, true}), end
-		}
-	}
-	return v
-}
-
-// coveredAt is when some node with a ready endpoint surely announces addr; zero if there is none.
-func (c *catalog) coveredAt(addr netip.Addr) time.Time {
-	if since := c.readySince[addr]; since != nil {
-		return slices.MinFunc(slices.Collect(maps.Values(since)), time.Time.Compare).Add(overlap)
-	}
-	return time.Time{}
 }
 
 // cover returns the fewest prefixes that hold exactly addrs.

@@ -28,7 +28,11 @@ func one[T any](name string, obj *T, whole bool) kube.Changes[T] {
 func readyOn(name string, nodes ...string) *service.Slice {
 	s := &service.Slice{Service: types.NamespacedName{Name: name}, IPv4: true, Serving: true}
 	for i, node := range nodes {
-		s.Ready = append(s.Ready, service.Endpoint{Address: fmt.Sprint(i), Node: unique.Make(node)})
+		if node == "unready" {
+			s.Unready = append(s.Unready, service.Endpoint{Node: unique.Make("me")})
+		} else {
+			s.Ready = append(s.Ready, service.Endpoint{Address: fmt.Sprint(i), Node: unique.Make(node)})
+		}
 	}
 	return s
 }
@@ -43,14 +47,17 @@ func TestLocalWeighsAndBridgesToNewEndpoints(t *testing.T) {
 		nodes []string
 		want  string
 	}{
-		{0, []string{"me", "me", "me", "other"}, "[{all 3 false}]"},
-		{0, []string{"other"}, "[]"}, // the other has long been announced
-		{0, []string{"me"}, "[{all 1 false}]"},
+		{0, []string{"me", "me", "me", "other"}, "[{all 3 0}]"},
+		{0, []string{"other"}, "[{all 3 1}]"},
+		{easeTime, []string{"other"}, "[]"}, // the other has long been announced
+		{0, []string{"me", "other"}, "[{all 1 0}]"},
+		{0, []string{"unready", "other"}, "[]"},
+		{0, []string{"me"}, "[{all 1 0}]"},
 		{0, nil, "[]"},
 		{0, []string{"new"}, "[]"}, // a bridge never begins a route
-		{overlap, []string{"me", "new"}, "[{all 1 false}]"},
-		{0, []string{"green"}, "[{all 1 true}]"},
-		{overlap - 1, []string{"green", "later"}, "[{all 1 true}]"},
+		{overlap, []string{"me", "new"}, "[{all 1 0}]"},
+		{0, []string{"green"}, "[{all 1 1}]"},
+		{overlap - 1, []string{"green", "later"}, "[{all 1 2}]"},
 		{1, []string{"green", "later"}, "[]"},
 	} {
 		now = now.Add(step.after)

@@ -50,9 +50,22 @@ type Outlet struct {
 type Lane struct {
 	Source string
 	IPv4   bool
-	// Path is their path, and Least the same at the lowest preference.
-	Path, Least *plan.Path
+	// Paths has their path at each Stage.
+	Paths [Stages]*plan.Path
 }
+
+// Stage is how far a route is on its way out.
+type Stage int
+
+// The stages.
+const (
+	Normal Stage = iota
+	// Eased has the path that plan.Session.Eased gives.
+	Eased
+	// Least has the lowest preference.
+	Least
+	Stages
+)
 
 func sameOutlets(a, b []Outlet) bool {
 	return slices.EqualFunc(a, b, func(a, b Outlet) bool { return a.Feed == b.Feed && reflect.DeepEqual(a.Lanes, b.Lanes) })
@@ -84,10 +97,12 @@ type SourceReport struct {
 type offer struct {
 	Advertisement string `json:"advertisement"`
 	Weight        int    `json:"weight,omitempty"`
-	// Leaving routes have the lowest preference.
-	Leaving bool `json:"-"`
+	Stage         Stage  `json:"-"`
 }
 
-func offered(offers []offer, source string) bool {
-	return slices.ContainsFunc(offers, func(o offer) bool { return o.Advertisement == source })
+func find(offers []offer, source string) (offer, bool) {
+	if i := slices.IndexFunc(offers, func(o offer) bool { return o.Advertisement == source }); i >= 0 {
+		return offers[i], true
+	}
+	return offer{}, false
 }

@@ -51,7 +51,7 @@ func (w *Worker) remember() {
 		m.Canary = w.api.canary
 	}
 	for prefix, offers := range w.table.offers {
-		if w.networks[prefix] == nil && !offers[0].Leaving {
+		if w.networks[prefix] == nil && offers[0].Stage == Normal {
 			m.Services[prefix.Addr()] = offers
 		}
 	}

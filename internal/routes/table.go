@@ -55,15 +55,14 @@ func (t *table) flush(outlets []Outlet, demoted map[string]bool) {
 		for _, prefix := range t.changed {
 			routes[prefix] = nil
 			for _, lane := range out.Lanes {
-				i := slices.IndexFunc(t.offers[prefix], func(o offer) bool { return o.Advertisement == lane.Source })
-				if i < 0 || lane.IPv4 != prefix.Addr().Is4() {
+				o, ok := find(t.offers[prefix], lane.Source)
+				if !ok || lane.IPv4 != prefix.Addr().Is4() {
 					continue
 				}
-				o := t.offers[prefix][i]
-				v := variant{lane.Path, o.Weight}
-				if o.Leaving || demoted[lane.Source] {
-					v.Path = lane.Least
+				if demoted[lane.Source] {
+					o.Stage = Least
 				}
+				v := variant{lane.Paths[o.Stage], o.Weight}
 				if shared[v] == nil {
 					shared[v] = v.Weighted(v.weight)
 				}

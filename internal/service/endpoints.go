@@ -1,6 +1,7 @@
 package service
 
 import (
+	"slices"
 	"unique"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -19,6 +20,8 @@ type Slice struct {
 	Serving bool
 	// Ready are the endpoints that are ready, and not terminating.
 	Ready []Endpoint
+	// Unready are those that fail their probe or have yet to pass it, and Terminating those that still serve.
+	Unready, Terminating []Endpoint
 }
 
 // Endpoint is a pod's address and its node.
@@ -37,10 +40,17 @@ func ReadSlice(slice *discoveryv1.EndpointSlice) *Slice {
 	for _, e := range slice.Endpoints {
 		ready, terminating := ptr.Deref(e.Conditions.Ready, true), ptr.Deref(e.Conditions.Terminating, false)
 		// A proxy uses an endpoint that is not ready only while it terminates.
-		s.Serving = s.Serving || ready || terminating && ptr.Deref(e.Conditions.Serving, true)
-		if ready && !terminating && e.NodeName != nil && len(e.Addresses) > 0 {
-			s.Ready = append(s.Ready, Endpoint{e.Addresses[0], unique.Make(*e.NodeName)})
+		serving := ready || terminating && ptr.Deref(e.Conditions.Serving, true)
+		if s.Serving = s.Serving || serving; e.NodeName == nil || len(e.Addresses) == 0 {
+			continue
 		}
+		list := &s.Ready
+		if !serving {
+			list = &s.Unready
+		} else if terminating {
+			list = &s.Terminating
+		}
+		*list = append(*list, Endpoint{e.Addresses[0], unique.Make(*e.NodeName)})
 	}
 	return s
 }
@@ -53,9 +63,9 @@ type Endpoints struct {
 }
 
 // Sum adds up one family of a Service's slices. An endpoint may be in several.
-func Sum(slices []*Slice, is4 bool) Endpoints {
+func Sum(all []*Slice, is4 bool) Endpoints {
 	sum, seen := Endpoints{Ready: map[string]int{}}, map[Endpoint]bool{}
-	for _, s := range slices {
+	for _, s := range all {
 		if is4 && !s.IPv4 || !is4 && !s.IPv6 {
 			continue
 		}
@@ -68,6 +78,18 @@ func Sum(slices []*Slice, is4 bool) Endpoints {
 		}
 	}
 	return sum
+}
+
+// Failed reports whether the node has endpoints in all, of which none serves.
+func Failed(all []*Slice, node string) (failed bool) {
+	here := func(e Endpoint) bool { return e.Node.Value() == node }
+	for _, s := range all {
+		if slices.ContainsFunc(s.Ready, here) || slices.ContainsFunc(s.Terminating, here) {
+			return false
+		}
+		failed = failed || slices.ContainsFunc(s.Unready, here)
+	}
+	return failed
 }
 
 // Withholds says why the Service's endpoints keep a node from announcing it.
