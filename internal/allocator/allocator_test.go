@@ -42,6 +42,8 @@ func newService(text string) *corev1.Service {
 			svc.Spec.LoadBalancerIP = value
 		case "external":
 			svc.Spec.Type, svc.Spec.ExternalIPs = corev1.ServiceTypeClusterIP, []string{value}
+		case "had":
+			svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: value}}
 		case "port":
 			port, _ := strconv.Atoi(value)
 			svc.Spec.Ports[0].Port = int32(port)
@@ -96,6 +98,7 @@ func TestDecide(t *testing.T) {
 			"a/1 share=x -> 10.0.0.0", "a/2 share=x -> SharingConflict", "a/2 share=x udp -> 10.0.0.0", "a/3 port=81 ip=10.0.0.0 -> AddressInUse",
 			"a/3 share=x port=81 local=p -> SharingConflict", "a/2 share=x -> 10.0.0.0 SharingConflict", "a/2 -> 10.0.0.2", "a/1 share=x -> 10.0.0.0",
 		},
+		"another controller's address is kept if the pools allow": {"a/1 had=10.2.0.9 -> 10.2.0.9", "a/2 had=10.1.0.0 -> 10.0.0.0", "a/3 had=10.0.0.1 -> 10.0.0.2"},
 		"sharing under Local": {"a/1 share=x local=p -> 10.0.0.0", "a/2 share=x port=81 local=q -> SharingConflict", "a/2 share=x port=81 local=p -> 10.0.0.0"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -108,7 +111,10 @@ func TestDecide(t *testing.T) {
 			for i, step := range steps {
 				text, want, _ := strings.Cut(step, " -> ")
 				svc := newService(text)
-				svc.ResourceVersion, svc.Status = fmt.Sprint(2*i+1), status[nameOf(svc)]
+				svc.ResourceVersion = fmt.Sprint(2*i + 1)
+				if old, ok := status[nameOf(svc)]; ok {
+					svc.Status = old
+				}
 				if l.Observe(svc); !l.Serves(svc) {
 					continue
 				}

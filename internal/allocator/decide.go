@@ -81,7 +81,7 @@ func (d decision) choose(is4 bool, have netip.Addr) (netip.Addr, plan.Why) {
 	}
 	want, asked := d.addresses[is4]
 	if !asked && !have.IsValid() {
-		want = d.sharedAddress(is4)
+		want = cmp.Or(d.legacyAddress(is4), d.sharedAddress(is4))
 	}
 	switch {
 	case want.IsValid() && want != have:
@@ -99,6 +99,16 @@ func (d decision) choose(is4 bool, have netip.Addr) (netip.Addr, plan.Why) {
 func (d decision) outsideNamedPool(addr netip.Addr) bool {
 	pool := d.poolOf(addr)
 	return d.pool != "" && (pool == nil || pool.Name != d.pool)
+}
+
+// legacyAddress returns the address that an earlier controller gave the Service, if the pools allow it.
+func (d decision) legacyAddress(is4 bool) netip.Addr {
+	for _, a := range d.legacy {
+		if a.Is4() == is4 && d.forbids(a).OK() && d.occupies(a).OK() {
+			return a
+		}
+	}
+	return netip.Addr{}
 }
 
 // sharedAddress returns the address of a Service that this one agrees to share with.

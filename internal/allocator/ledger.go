@@ -40,12 +40,16 @@ type account struct {
 	leaving []netip.Addr
 	// promised were given on this version, and may be on their way to its status.
 	promised []netip.Addr
-	// foreign are its externalIPs, and what another controller gave it.
+	// legacy are in its ingress by another controller's doing, from before it was ours.
+	legacy []netip.Addr
+	// foreign are its externalIPs, and its ingress if it is not ours to serve.
 	foreign []netip.Addr
 }
 
-func (a *account) ours() []netip.Addr { return slices.Concat(a.granted.Addresses, a.promised) }
-func (a *account) all() []netip.Addr  { return append(a.ours(), a.foreign...) }
+func (a *account) ours() []netip.Addr {
+	return slices.Concat(a.granted.Addresses, a.promised, a.legacy)
+}
+func (a *account) all() []netip.Addr { return append(a.ours(), a.foreign...) }
 
 // NewLedger returns an empty Ledger, which must Observe every Service before it
 // decides. With defaultClass it also serves those that name no class.
@@ -84,6 +88,7 @@ func (l *Ledger) Observe(svc *corev1.Service) (latest, loosened bool) {
 	a := &account{name: name, version: svc.ResourceVersion}
 	if l.Serves(svc) {
 		a.request, a.granted = readRequest(svc), service.Granted(svc)
+		a.legacy = without(service.Ingress(svc), a.granted.Addresses)
 	} else {
 		a.foreign = service.Ingress(svc)
 	}

@@ -1,7 +1,6 @@
 package hostnet
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 
@@ -20,7 +19,7 @@ const (
 // packet that no service proxy has translated would otherwise loop back to the
 // switch. The node's own clients are not affected.
 //
-// Within networks, the main table's own routes to pods or to a proxy still apply.
+// Within networks, any route of the main table but the default still applies.
 // Guard replaces whatever an earlier call, or an earlier agent, left.
 func Guard(addresses, networks []netip.Prefix) error {
 	routes, rules := map[netip.Prefix]bool{}, map[guardRule]bool{}
@@ -32,10 +31,15 @@ func Guard(addresses, networks []netip.Prefix) error {
 			routes[p], rules[guardRule{is4: p.Addr().Is4()}] = true, true
 		}
 	}
-	// No network is guarded before the rule that spares its pods is in place.
-	err := setGuardRules(rules)
+	// No network is guarded without the rule that spares its pods.
+	stale, err := addGuardRules(rules)
 	if err == nil {
 		err = setGuardRoutes(routes)
+	}
+	for _, g := range stale {
+		if err == nil {
+			err = netlink.RuleDel(g.rule())
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("keep unused Service ports and pod addresses from looping: %w", err)
@@ -57,17 +61,18 @@ func (g guardRule) rule() *netlink.Rule {
 	}
 	if g.network.IsValid() {
 		r.Priority, r.Table = guardPriority-1, unix.RT_TABLE_MAIN
-		r.Dst, r.SuppressPrefixlen = ipNet(g.network.Addr(), g.network.Bits()), g.network.Bits()-1
+		r.Dst, r.SuppressPrefixlen = ipNet(g.network.Addr(), g.network.Bits()), 0
 	} else {
 		r.Priority, r.Table, r.IifName, r.Invert = guardPriority, guardTable, "lo", true
 	}
 	return r
 }
 
-func setGuardRules(missing map[guardRule]bool) error {
+// addGuardRules returns the rules that are no longer wanted.
+func addGuardRules(missing map[guardRule]bool) (stale []guardRule, err error) {
 	have, err := dump(func() ([]netlink.Rule, error) { return netlink.RuleList(netlink.FAMILY_ALL) })
 	if err != nil && len(missing) == 0 {
-		return nil // a kernel with no policy routing has nothing of ours
+		return nil, nil // a kernel with no policy routing has nothing of ours
 	}
 	for _, r := range have {
 		g := guardRule{is4: r.Family == netlink.FAMILY_V4}
@@ -79,7 +84,7 @@ func setGuardRules(missing map[guardRule]bool) error {
 		} else if missing[g] {
 			delete(missing, g)
 		} else {
-			err = errors.Join(err, netlink.RuleDel(g.rule()))
+			stale = append(stale, g)
 		}
 	}
 	for _, spares := range []bool{true, false} {
@@ -89,7 +94,7 @@ func setGuardRules(missing map[guardRule]bool) error {
 			}
 		}
 	}
-	return err
+	return stale, err
 }
 
 func setGuardRoutes(missing map[netip.Prefix]bool) error {
