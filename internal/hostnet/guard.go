@@ -19,17 +19,19 @@ const (
 // packet that no service proxy has translated would otherwise loop back to the
 // switch. The node's own clients are not affected.
 //
-// Within networks, any route of the main table but the default still applies.
+// For addresses it drops in silence, as a proxy does that has lost its last local
+// endpoint: the client then tries again, by when the route has moved. For networks
+// it answers with an error, unless the main table has any route but the default.
+//
 // Guard replaces whatever an earlier call, or an earlier agent, left.
 func Guard(addresses, networks []netip.Prefix) error {
-	routes, rules := map[netip.Prefix]bool{}, map[guardRule]bool{}
-	for _, p := range networks {
-		rules[guardRule{p.Addr().Is4(), p}] = true
+	routes, rules := map[guardRoute]bool{}, map[guardRule]bool{}
+	for _, p := range addresses {
+		routes[guardRoute{p, unix.RTN_BLACKHOLE}], rules[guardRule{is4: p.Addr().Is4()}] = true, true
 	}
-	for _, list := range [][]netip.Prefix{addresses, networks} {
-		for _, p := range list {
-			routes[p], rules[guardRule{is4: p.Addr().Is4()}] = true, true
-		}
+	for _, p := range networks {
+		routes[guardRoute{p, unix.RTN_UNREACHABLE}], rules[guardRule{is4: p.Addr().Is4()}] = true, true
+		rules[guardRule{p.Addr().Is4(), p}] = true
 	}
 	// No network is guarded without the rule that spares its pods.
 	stale, err := addGuardRules(rules)
@@ -97,29 +99,35 @@ func addGuardRules(missing map[guardRule]bool) (stale []guardRule, err error) {
 	return stale, err
 }
 
-func setGuardRoutes(missing map[netip.Prefix]bool) error {
+type guardRoute struct {
+	netip.Prefix
+	kind int
+}
+
+func (g guardRoute) route() *netlink.Route {
+	return &netlink.Route{Dst: ipNet(g.Addr(), g.Bits()), Table: guardTable, Type: g.kind, Protocol: protocol}
+}
+
+func setGuardRoutes(missing map[guardRoute]bool) error {
 	have, err := dump(func() ([]netlink.Route, error) {
 		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: guardTable, Protocol: protocol}, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_PROTOCOL)
 	})
-	route := func(p netip.Prefix) *netlink.Route {
-		return &netlink.Route{Dst: ipNet(p.Addr(), p.Bits()), Table: guardTable, Type: unix.RTN_UNREACHABLE, Protocol: protocol}
-	}
-	var stale []netip.Prefix
+	stale := map[netip.Prefix]guardRoute{}
 	for _, r := range have {
-		if p := prefix(r.Dst); missing[p] {
-			delete(missing, p)
+		if g := (guardRoute{prefix(r.Dst), r.Type}); missing[g] {
+			delete(missing, g)
 		} else {
-			stale = append(stale, p)
+			stale[g.Prefix] = g
 		}
 	}
-	for p := range missing {
-		if err == nil {
-			err = netlink.RouteReplace(route(p))
+	for g := range missing {
+		if delete(stale, g.Prefix); err == nil {
+			err = netlink.RouteReplace(g.route())
 		}
 	}
-	for _, p := range stale {
+	for _, g := range stale {
 		if err == nil {
-			err = netlink.RouteDel(route(p))
+			err = netlink.RouteDel(g.route())
 		}
 	}
 	return err

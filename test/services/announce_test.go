@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -35,7 +36,7 @@ func TestAnnouncing(t *testing.T) {
 		run  func()
 	}{
 		{"F11: nothing is announced before the proxy forwards it", s.boot},
-		{"a port that the Service lacks is refused", s.wrongPorts},
+		{"a port that the Service lacks goes nowhere", s.wrongPorts},
 		{"F20: traffic policies, with the manager down", s.policies},
 		{"F21: a shared address", s.sharing},
 		{"only the manager's word counts", s.forgeries},
@@ -107,15 +108,16 @@ func (s *scene) boot() {
 
 func (s *scene) wrongPorts() {
 	s.leaf.Nft(`table inet loops { chain forward { type filter hook forward priority 0; iifname "rack" tcp dport 22 counter; }; }`)
-	for _, addr := range []string{s.web, s.web6, "10.244.1.99", "10.96.200.200"} {
-		// The kernel limits the rate of its ICMP errors.
-		s.fabric.Wait(func() error {
-			who, err := s.fabric.Client.Get(url(addr, daemonPort))
-			if err == nil {
-				s.t.Fatalf("%s reaches a daemon of %s", addr, who)
-			}
-			return expect(errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH), "%s: %v", addr, err)
-		})
+	for _, addr := range []string{s.web, s.web6} {
+		// An error would also end the connections that a Local Service's proxy drops while its route moves.
+		if _, err := s.fabric.Client.Client(time.Second).Get(url(addr, daemonPort)); !os.IsTimeout(err) {
+			s.t.Errorf("%s is not dropped: %v", addr, err)
+		}
+	}
+	for _, addr := range []string{"10.244.1.99", "10.96.200.200"} {
+		if _, err := s.fabric.Client.Client(lab.Patience).Get(url(addr, daemonPort)); !errors.Is(err, syscall.EHOSTUNREACH) {
+			s.t.Errorf("%s is not refused: %v", addr, err)
+		}
 	}
 	if counted := s.leaf.Run("nft", "list", "table", "inet", "loops"); !strings.Contains(counted, "packets 0 ") {
 		s.t.Errorf("packets came back to the switch: %s", counted)
