@@ -56,6 +56,8 @@ type shop struct {
 // TestServices follows one application through its life, under load. Each step builds on the last.
 func TestServices(t *testing.T) {
 	f := lab.NewFabric(t, lab.Options{})
+	// A port that came round again could meet the conntrack entry of a connection that a rehash cut short.
+	f.Client.Sysctl("net.ipv4.ip_local_port_range=1024 65535")
 	machine := func(name string) []*cluster.Machine {
 		return []*cluster.Machine{cluster.NewMachine(t, f.Lab, f.Racks[0].AddNode(name))}
 	}
@@ -79,11 +81,11 @@ func TestServices(t *testing.T) {
 		if step.long && testing.Short() {
 			continue
 		}
-		start, load := time.Now(), f.Client.StartLoad(serviceURL, lab.LoadOptions{})
+		start, routes, load := time.Now(), s.leaf.Watch(serviceVIP), f.Client.StartLoad(serviceURL, lab.LoadOptions{})
 		step.run()
 		report := load.Stop()
 		if lost := report.Lost(); len(lost) > 0 || len(report) == 0 {
-			t.Fatalf("%s: %v", step.name, lost.Err())
+			t.Fatalf("%s: %v\nthe route: %v", step.name, lost.Err(), routes())
 		}
 		t.Logf("%s: passed in %v; of %d requests, ECMP's rehash reset %d, and the slowest took %v",
 			step.name, time.Since(start).Round(time.Second), len(report), len(report.Failures()), report.Slowest().Round(time.Millisecond))

@@ -81,15 +81,15 @@ func (c *crowd) measureRestart() {
 
 // BenchmarkServices measures anyvip's own part, with a proxy that takes no time.
 func BenchmarkServices(b *testing.B) {
-	c := newCrowd(b)
 	for _, size := range []int{10, 1000, 10000} {
-		c.grow(size)
-		fmt.Printf("\n%d Services, FRR\n", size)
-		c.measureChanges(0)
-		if size != 1000 {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			c := newCrowd(b)
+			c.grow(size)
+			fmt.Printf("\n%d Services, FRR\n", size)
+			c.measureChanges(0)
 			c.measureAPIVIP()
-		}
-		c.measureRestart()
+			c.measureRestart()
+		})
 	}
 }
 
@@ -101,5 +101,5 @@ func BenchmarkServicesWithKubeProxy(b *testing.B) {
 	c.n1.startAgent()
 	c.grow(10)
 	fmt.Printf("\n10 Services, FRR and kube-proxy\n")
-	c.measureChanges(2 * time.Second)
+	c.measureChanges(1500 * time.Millisecond)
 }
