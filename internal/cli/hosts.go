@@ -19,7 +19,9 @@ func newStatusHosts() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "hosts",
 		Short: "Show each Metal3 host with its node, switches, ports and sessions",
-		Args:  cobra.NoArgs,
+		Example: `  anyvip status hosts
+  anyvip status hosts -o json`,
+		Args: cobra.NoArgs,
 	}
 	cluster, output := addClusterFlags(cmd), addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -19,7 +19,7 @@ import (
 // BenchmarkClaim times a set's scaling from 0 until a watch has seen every host
 // claimed, and then given its image, address and Secret. No simulator or webhook runs.
 func BenchmarkClaim(b *testing.B) {
-	fmt.Printf("\n%6s %10s %10s %12s\n", "hosts", "claimed", "per host", "configured")
+	table := fmt.Sprintf("\n%6s %10s %10s %12s\n", "hosts", "claimed", "per host", "configured")
 	for _, n := range []int{250, 500, 1000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			cluster := startBareMetal(b)
@@ -60,9 +60,10 @@ func BenchmarkClaim(b *testing.B) {
 				}
 			}
 			b.StopTimer()
-			fmt.Printf("%6d %9.2fs %8.1fms %11.2fs\n", n, claimedAfter.Seconds(), claimedAfter.Seconds()*1000/float64(n), time.Since(start).Seconds())
+			table += fmt.Sprintf("%6d %9.2fs %8.1fms %11.2fs\n", n, claimedAfter.Seconds(), claimedAfter.Seconds()*1000/float64(n), time.Since(start).Seconds())
 		})
 	}
+	fmt.Print(table)
 }
 
 // BenchmarkRebootToDrain times a reboot annotation from before its request until the
@@ -84,7 +85,5 @@ func BenchmarkRebootToDrain(b *testing.B) {
 		r.leaf.WaitVia(lab.VIP, "n1", "n2")
 		time.Sleep(time.Second) // so that each run starts from rest
 	}
-	slices.Sort(took)
-	fmt.Printf("\nreboot annotation to route de-preferred, %d runs\n%8s %8s %8s\n%6dms %6dms %6dms\n", len(took), "min", "median", "max",
-		took[0].Milliseconds(), took[len(took)/2].Milliseconds(), took[len(took)-1].Milliseconds())
+	fmt.Printf("\nreboot annotation to route de-preferred: %s\n", lab.Summary(took))
 }
