@@ -290,6 +290,8 @@ func TestAgentConfigIsValidated(t *testing.T) {
 	wantError(t, err, "healthChecks")
 	_, err = newAgent("{addresses: [10.200.0.9], alwaysHealthy: true, standbye: 1}", nil, "x")
 	wantError(t, err, "standbye")
+	_, err = newAgent("{podCIDRs: true}", nil, "x")
+	wantError(t, err, "needs addresses")
 	_, err = newAgent(webVIP, nil, "")
 	wantError(t, err, "no such Secret")
 }
