@@ -6,6 +6,9 @@ DOCS_URL  ?= docs
 PLATFORMS ?= linux/amd64 linux/arm64 linux/ppc64le darwin/amd64 darwin/arm64
 TOOLS     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/anyvip
 
+# Static programs, and one set of compiled packages for all but the race detector.
+export CGO_ENABLED = 0
+
 # The cluster tests have a target of their own, since they need a container runtime.
 TEST_PKGS = $(shell go list $(PKGS) | grep -v /test/e2e)
 
@@ -15,25 +18,25 @@ help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build the programs into bin/
-	CGO_ENABLED=0 go build -ldflags '-s -w -X anyvip.dev/anyvip/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+	go build -ldflags '-s -w -X anyvip.dev/anyvip/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
 image: build ## Build the container image with buildah
 	hack/tools.sh cluster
 	BUILDAH_ISOLATION=chroot buildah --storage-driver vfs bud -t $(IMAGE) .
 
 dist: ## Write a release into dist/: archives, images, manifests, the chart and the OLM bundle
-	CGO_ENABLED=0 go run ./hack/dist -out '$(DIST)' -version '$(VERSION)' -image '$(IMAGE)' -docs-url '$(DOCS_URL)' -platforms '$(PLATFORMS)'
+	go run ./hack/dist -out '$(DIST)' -version '$(VERSION)' -image '$(IMAGE)' -docs-url '$(DOCS_URL)' -platforms '$(PLATFORMS)'
 
 manifests: PLATFORMS =
 manifests: dist ## Write only those parts of a release that need no compiling
 
 test: ## Run the tests, with the race detector (as root)
 	hack/tools.sh lab gen ship
-	go test -race -short -parallel 6 -timeout 20m $(TEST_PKGS)
+	CGO_ENABLED=1 go test -race -short -parallel 6 -timeout 20m $(TEST_PKGS)
 
 test-long: ## Run the tests in their long forms too (as root)
 	hack/tools.sh lab gen cluster ship emulator
-	go test -race -p 1 -parallel 6 -timeout 60m $(TEST_PKGS)
+	CGO_ENABLED=1 go test -race -p 1 -parallel 6 -timeout 60m $(TEST_PKGS)
 
 e2e: ## Run the shipped image and manifests on real kubelets (as root; SHORT=1 for less)
 	hack/tools.sh lab cluster ship
@@ -65,7 +68,7 @@ generate: ## Write the deep-copy code, the CRDs and the API reference
 	$(TOOLS)/gen/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
 	mkdir -p config/baremetal
 	mv config/crd/bases/anyvip.dev_hostsets.yaml config/crd/bases/anyvip.dev_osimages.yaml config/baremetal/
-	CGO_ENABLED=0 go run ./hack/apidoc config/crd/bases/*.yaml config/baremetal/anyvip.dev_*.yaml >docs/api.md
+	go run ./hack/apidoc config/crd/bases/*.yaml config/baremetal/anyvip.dev_*.yaml >docs/api.md
 
 check-generated: ## Fail if generated files or go.mod are out of date
 	@before=$$(find api config docs/api.md -type f | sort | xargs sha256sum); \
