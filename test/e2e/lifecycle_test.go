@@ -30,6 +30,8 @@ func TestLifecycle(t *testing.T) {
 		{"upgrade without graceful restart", s.upgradePlainly, false},
 		{"a dead manager", s.loseManager, false},
 		{"uninstall", s.uninstall, false},
+		{"install and uninstall as OLM does", s.throughOLM, false},
+		{"install, monitor and uninstall with Helm", s.throughHelm, true},
 	} {
 		if step.long && testing.Short() {
 			continue
@@ -162,17 +164,5 @@ func (s *site) losePower() {
 func (s *site) uninstall() {
 	// With graceful restart, the way back to the day-0 agents is as smooth as the way there.
 	s.setGracefulRestart(true)
-	s.unnoticed(apiOnly, func() {
-		s.Kubectl("", "delete", "-k", s.config("default"), "--ignore-not-found", "--timeout=3m")
-		for _, m := range s.controlPlane {
-			s.fabric.Until("the day-0 agent speaks on "+m.Name, func() bool {
-				out, code := m.CLI("status", "--state-dir", m.Path("/var/lib/anyvip"))
-				return code == 0 && strings.Contains(out, "Announced")
-			})
-		}
-		s.fabric.Spine.WaitVia(ingressVIP)
-	})
-	if links := s.worker.IP("link show"); strings.Contains(links, "anyvip0") {
-		s.t.Errorf("the worker is left with:\n%s", links)
-	}
+	s.leavesOnlyDay0(func() { s.Kubectl("", "delete", "-k", s.config("default"), "--ignore-not-found", "--timeout=3m") })
 }
