@@ -113,9 +113,13 @@ func checkImage(t *testing.T, dist, arch, programs string) {
 
 // checkMainJob runs the programs of dir through runner, against FRR.
 func checkMainJob(t *testing.T, runner, dir string) {
-	f := lab.NewFabric(t, lab.Options{Password: "secret"})
+	options, peer := lab.Options{}, []string{lab.PatientBFD}
+	if runner == "env" { // qemu does not pass on TCP_MD5SIG
+		options.Password, peer = "secret", append(peer, "passwordSecretRef: {name: bgp, key: password}")
+	}
+	f := lab.NewFabric(t, options)
 	n := f.AddServers(1)[0]
-	config := n.Configure(f.Peers(lab.PatientBFD, "passwordSecretRef: {name: bgp, key: password}") + lab.Advertisement("drainTime: 1s") +
+	config := n.Configure(f.Peers(peer...) + lab.Advertisement("drainTime: 1s") +
 		"---\n{apiVersion: v1, kind: Secret, metadata: {name: bgp}, stringData: {password: secret}}\n")
 	agent := n.Start(runner, filepath.Join(dir, "anyvip-agent"), "--config", config, "--state-dir", n.StateDir())
 	f.Client.WaitAnswers(lab.URL, n.Name)
