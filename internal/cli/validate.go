@@ -52,6 +52,9 @@ standard input.`,
 		} else {
 			objects, err := manifest.Load(paths...)
 			v.add(strings.Join(paths, ", "), objects, err)
+			if slices.ContainsFunc(v.Errors, func(e manifest.Error) bool { return e.Field == "kind" }) {
+				v.Warnings = append(v.Warnings, "for a kustomization, or manifests that hold other programs' objects too, give --clusters")
+			}
 		}
 		shared, notes := manifest.Shared(v.clusters)
 		v.Errors, v.Warnings = append(v.Errors, shared...), append(v.Warnings, notes...)
