@@ -1,7 +1,10 @@
 package services
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"testing"
@@ -15,20 +18,42 @@ import (
 
 const trials = 15
 
-// timeRoute returns how long after act began the switch's kernel added, or removed, a route.
-func (s *site) timeRoute(addr netip.Addr, change uint16, act func()) time.Duration {
+// timings are how long it took for the UPDATE to reach the switch, and for its
+// kernel to act on it. FRR waits 50 ms between the two.
+type timings struct{ sent, applied []time.Duration }
+
+func (t timings) print(what string) {
+	fmt.Printf("  %-26s UPDATE: %s; route: %s\n", what, lab.Summary(t.sent), lab.Summary(t.applied))
+}
+
+// timeRoute adds to took how long after act began the switch added, or removed, a route.
+func (s *site) timeRoute(took *timings, addr netip.Addr, change uint16, act func()) {
 	s.t.Helper()
+	time.Sleep(100 * time.Millisecond) // for the last trial's writes to end
 	updates, stop := make(chan netlink.RouteUpdate, 64), make(chan struct{})
 	defer close(stop)
-	must(s.t, s.leaf.Do(func() error { return netlink.RouteSubscribe(updates, stop) }))
-	time.Sleep(100 * time.Millisecond) // for the last trial's writes to end
-	start := time.Now()
+	var tap net.PacketConn
+	must(s.t, s.leaf.Do(func() (err error) {
+		tap, err = net.ListenPacket("ip4:tcp", s.leaf.Addr.String())
+		return errors.Join(err, netlink.RouteSubscribe(updates, stop))
+	}))
+	defer tap.Close()
+	start, sent := time.Now(), make(chan time.Duration, 1)
+	go func() {
+		for packet := make([]byte, 1<<16); ; {
+			if n, _, err := tap.ReadFrom(packet); err != nil || bytes.Contains(packet[:n], append([]byte{32}, addr.AsSlice()...)) {
+				sent <- time.Since(start)
+				return
+			}
+		}
+	}()
 	act()
 	for timeout := time.After(lab.Patience); ; {
 		select {
 		case u := <-updates:
 			if u.Type == change && u.Dst != nil && u.Dst.IP.Equal(addr.AsSlice()) {
-				return time.Since(start)
+				took.applied, took.sent = append(took.applied, time.Since(start)), append(took.sent, <-sent)
+				return
 			}
 		case <-timeout:
 			s.t.Fatalf("the route to %v did not change", addr)
@@ -38,19 +63,20 @@ func (s *site) timeRoute(addr netip.Addr, change uint16, act func()) time.Durati
 
 // measureChanges times new Services, whose pods are ready already, and those pods' turning unready.
 func (c *crowd) measureChanges(pause time.Duration) {
-	var added, withdrawn []time.Duration
+	var added, withdrawn timings
 	messages, size := c.updates(c.n1)
 	for i := range trials {
 		name, addr := fmt.Sprint("trial", i), address(c.size+i)
 		time.Sleep(pause)
-		added = append(added, c.timeRoute(addr, unix.RTM_NEWROUTE, func() {
+		c.timeRoute(&added, addr, unix.RTM_NEWROUTE, func() {
 			c.create(name)
 			must(c.t, c.Client.Create(c.t.Context(), newSlice(name, true, c.n1.pod(ready))))
-		}))
-		withdrawn = append(withdrawn, c.timeRoute(addr, unix.RTM_DELROUTE, func() { c.setPods(name, c.n1.pod(unready)) }))
+		})
+		c.timeRoute(&withdrawn, addr, unix.RTM_DELROUTE, func() { c.setPods(name, c.n1.pod(unready)) })
 	}
 	messagesAfter, sizeAfter := c.updates(c.n1)
-	fmt.Printf("  new Service to route       %s\n  unready to withdrawal      %s\n", lab.Summary(added), lab.Summary(withdrawn))
+	added.print("new Service to route")
+	withdrawn.print("unready to withdrawal")
 	fmt.Printf("  sent for each change       %.2f UPDATEs, %d bytes\n", float64(messagesAfter-messages)/(2*trials), (sizeAfter-size)/(2*trials))
 	for i := range trials {
 		c.delete(newService(fmt.Sprint("trial", i)), newSlice(fmt.Sprint("trial", i), true))
@@ -59,12 +85,12 @@ func (c *crowd) measureChanges(pause time.Duration) {
 
 // measureAPIVIP times the withdrawal of a static VIP whose backend dies.
 func (c *crowd) measureAPIVIP() {
-	var took []time.Duration
+	var took timings
 	for range 3 {
-		took = append(took, c.timeRoute(netip.MustParseAddr(lab.VIP), unix.RTM_DELROUTE, c.n1.backend.Kill))
-		c.timeRoute(netip.MustParseAddr(lab.VIP), unix.RTM_NEWROUTE, c.n1.backend.Restore)
+		c.timeRoute(&took, netip.MustParseAddr(lab.VIP), unix.RTM_DELROUTE, c.n1.backend.Kill)
+		c.timeRoute(&timings{}, netip.MustParseAddr(lab.VIP), unix.RTM_NEWROUTE, c.n1.backend.Restore)
 	}
-	fmt.Printf("  API backend to withdrawal  %s\n", lab.Summary(took))
+	took.print("API backend to withdrawal")
 }
 
 // measureRestart starts an agent that has nothing from its predecessor, and a switch that has no routes.
