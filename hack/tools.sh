@@ -132,8 +132,9 @@ want_cluster() {
 
 want_ship() {
 	unpack prometheus usr/bin/promtool
-	[[ -x $cache/helm/bin/helm ]] || conda "$cache/helm" kubernetes-helm=4.2 ||
-		die "install micromamba, or put helm into $cache/helm/bin"
+	# Debian's Prometheus cannot discover pods, and conda-forge's has no promtool.
+	[[ -x $cache/ship/bin/helm && -x $cache/ship/bin/prometheus ]] || conda "$cache/ship" kubernetes-helm=4.2 prometheus ||
+		die "install micromamba, or put helm and prometheus into $cache/ship/bin"
 }
 
 want_emulator() {
