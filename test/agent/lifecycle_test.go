@@ -13,11 +13,13 @@ import (
 )
 
 // noneRefused fails the test if a connection was refused or timed out, or if more were reset than
-// a rehash explains.
+// were under way at a rehash.
 func noneRefused(t *testing.T, load *lab.Load) {
 	t.Helper()
 	report := load.Finish()
-	if len(report.Lost()) > 0 || len(report.Failures()) > 5 {
+	const rehashes, spacing = 4, 20 * time.Millisecond
+	underWay := 1 + int(report.Slowest()/spacing)
+	if len(report.Lost()) > 0 || len(report.Failures()) > rehashes*underWay {
 		t.Error(report.Err())
 	}
 }

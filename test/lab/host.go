@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -10,8 +11,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 
 	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
 )
 
 // Host is a network namespace. It shares the machine's files and process IDs.
@@ -68,16 +71,31 @@ func (h *Host) Do(f func() error) error {
 
 // DialContext dials a literal IP address and port from the host. It suits http.Transport and
 // rest.Config.
-func (h *Host) DialContext(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	// A name would be resolved and dialled on other threads, outside the namespace.
+func (h *Host) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	// A name would be resolved outside the namespace.
 	if _, err := netip.ParseAddrPort(address); err != nil {
 		return nil, fmt.Errorf("dialling from %s: %w", h.Name, err)
 	}
-	err = h.Do(func() error {
-		conn, err = new(net.Dialer).DialContext(ctx, network, address)
-		return err
-	})
-	return conn, err
+	// Waiting inside Do would tie up a thread for each dial, which a loaded machine cannot keep up with.
+	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		controlErr := raw.Control(func(fd uintptr) { err = h.moveSocket(int(fd)) })
+		return errors.Join(controlErr, err)
+	}}
+	return dialer.DialContext(ctx, network, address)
+}
+
+// moveSocket replaces an unused socket with one of the same kind on the host.
+func (h *Host) moveSocket(fd int) error {
+	family, familyErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
+	kind, kindErr := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
+	return errors.Join(familyErr, kindErr, h.Do(func() error {
+		inside, err := unix.Socket(family, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(inside)
+		return unix.Dup3(inside, fd, unix.O_CLOEXEC)
+	}))
 }
 
 // Listen opens a TCP listener on the host, such as ":80". The caller closes it.

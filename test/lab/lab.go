@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,6 +32,10 @@ type T interface {
 
 // Patience is how long Wait waits. It is long so that tests pass on a loaded machine.
 const Patience = 60 * time.Second
+
+// Starting a program holds one of the runtime's processors until the child has been scheduled. With
+// only two, that would stall the backends and clients that share this process.
+func init() { runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 6)) }
 
 // Lab owns a set of hosts, their processes and a scratch folder.
 type Lab struct {
