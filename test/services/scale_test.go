@@ -21,7 +21,7 @@ const updateSize = 80
 // crowd is a site of one node, whose stand-in proxy forwards the whole pool, beside an API VIP.
 type crowd struct {
 	*site
-	n1 *node
+	n1   *node
 	size int
 }
 
