@@ -80,7 +80,7 @@ func BenchmarkFailover(b *testing.B) {
 				lost, failed = lost+len(load.Report().Lost()), failed+len(load.Report().Failures())
 				a.settle()
 			}
-			return fmt.Sprintf("%3d refused or timed out, %3d reset, in %d trials", lost, failed-lost, trials)
+			return fmt.Sprintf("%3d could not connect, %3d broke while open, in %d trials", lost, failed-lost, trials)
 		})
 	})
 }

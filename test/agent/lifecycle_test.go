@@ -12,13 +12,14 @@ import (
 	"anyvip.dev/anyvip/test/lab"
 )
 
-// noneRefused fails the test if a connection was refused or timed out, or if more were reset than
+// noneRefused fails the test if a connection was refused or timed out, or if more broke than
 // were under way at a rehash.
 func noneRefused(t *testing.T, load *lab.Load) {
 	t.Helper()
 	report := load.Finish()
 	const rehashes, spacing = 4, 20 * time.Millisecond
-	underWay := 1 + int(report.Slowest()/spacing)
+	answered := slices.DeleteFunc(slices.Clone(report), func(q lab.Request) bool { return q.Err != nil })
+	underWay := 1 + int(answered.Slowest()/spacing)
 	if len(report.Lost()) > 0 || len(report.Failures()) > rehashes*underWay {
 		t.Error(report.Err())
 	}

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -35,10 +38,18 @@ func (h *Host) Client(timeout time.Duration) *http.Client {
 
 // Get makes one request and names the host whose backend or API server answered. Any status but 200
 // is an error.
-func (h *Host) Get(url string) (string, error) { return get(h.Client(requestTimeout), url) }
+func (h *Host) Get(url string) (string, error) {
+	return get(context.Background(), h.Client(requestTimeout), url)
+}
 
-func get(client *http.Client, url string) (string, error) {
-	response, err := client.Get(url)
+var errStatus = errors.New("answered")
+
+func get(ctx context.Context, client *http.Client, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := client.Do(request)
 	if err != nil {
 		return "", err
 	}
@@ -54,7 +65,7 @@ func answerer(response *http.Response) (string, error) {
 	}
 	name = cmp.Or(name, fmt.Sprintf("%.64s", body))
 	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s answered %s", name, response.Status)
+		err = fmt.Errorf("%s %w %s", name, errStatus, response.Status)
 	}
 	return name, err
 }
@@ -68,7 +79,7 @@ func (h *Host) WaitAnswers(url string, names ...string) {
 		// A short timeout gets past a dead path quickly, and a long one past a loaded machine.
 		client, seen := h.Client(min(time.Second+time.Since(start)/4, requestTimeout)), map[string]bool{}
 		for range 16 * len(names) {
-			name, err := get(client, url)
+			name, err := get(context.Background(), client, url)
 			if err != nil {
 				return fmt.Errorf("from %s: %w", h.Name, err)
 			}
@@ -100,6 +111,8 @@ type Load struct {
 type Request struct {
 	Start time.Time
 	Took  time.Duration
+	// Connected is true if TCP's handshake succeeded.
+	Connected bool
 	// Node names who answered. Where that is not one of the lab's servers, it is the body.
 	Node string
 	Err  error
@@ -115,10 +128,13 @@ func (h *Host) StartLoad(url string, options LoadOptions) *Load {
 		for ; ctx.Err() == nil; <-tick {
 			load.running.Go(func() {
 				start := time.Now()
-				node, err := get(client, url)
+				var connected atomic.Bool
+				node, err := get(httptrace.WithClientTrace(context.Background(), &httptrace.ClientTrace{
+					ConnectDone: func(_, _ string, err error) { connected.Store(err == nil) },
+				}), client, url)
 				load.mu.Lock()
 				defer load.mu.Unlock()
-				load.requests = append(load.requests, Request{Start: start, Took: time.Since(start), Node: node, Err: err})
+				load.requests = append(load.requests, Request{Start: start, Took: time.Since(start), Connected: connected.Load(), Node: node, Err: err})
 			})
 		}
 	})

@@ -27,11 +27,11 @@ func (l *Load) Trial(inject func()) time.Duration {
 	return l.Stop().Outage(fault)
 }
 
-// Lost keeps the requests that failed other than by a reset. A connection that is under way while a
-// switch rehashes may be reset whatever the nodes do.
+// Lost keeps the requests that could not connect or got a bad status. A connection that is open while
+// a switch rehashes may be reset or hang, whatever the nodes do.
 func (r Report) Lost() Report {
 	return slices.DeleteFunc(r.Failures(), func(q Request) bool {
-		return errors.Is(q.Err, syscall.ECONNRESET) || errors.Is(q.Err, syscall.EPIPE)
+		return q.Connected && !errors.Is(q.Err, errStatus) || errors.Is(q.Err, syscall.ECONNRESET)
 	})
 }
 
