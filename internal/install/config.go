@@ -79,6 +79,9 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 	for _, a := range objects.Advertisements {
 		add(v1alpha1.GroupVersion.String(), v1alpha1.KindVIPAdvertisement, own(a.ObjectMeta), "spec", a.Spec)
 	}
+	for _, p := range objects.Pools {
+		add(v1alpha1.GroupVersion.String(), v1alpha1.KindAddressPool, own(p.ObjectMeta), "spec", p.Spec)
+	}
 	return c, errors.Join(errs...)
 }
 

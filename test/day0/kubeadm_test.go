@@ -1,6 +1,7 @@
 package day0
 
 import (
+	"debug/elf"
 	"fmt"
 	"net/netip"
 	"os"
@@ -20,10 +21,15 @@ const (
 	// The settings that init and join share. There is no registry, and the machines are not whole ones.
 	kubeadmNode = `
 nodeRegistration: {imagePullPolicy: Never, ignorePreflightErrors: [all]}
+timeouts: {kubeletHealthCheck: 1m, controlPlaneComponentHealthCheck: 2m}
 patches: {directory: /etc/kubernetes/patches}
 `
 	// The etcd at hand is older than kubeadm's, and lacks the URLs that it would probe.
 	etcdPatch = "spec: {containers: [{name: etcd, startupProbe: null, livenessProbe: null, readinessProbe: null}]}"
+	// A position-independent program needs the system's loader, which an image from scratch lacks.
+	loaderPatch = `spec:
+  containers: [{name: %s, volumeMounts: [{name: loader, mountPath: %[2]s, readOnly: true}]}]
+  volumes: [{name: loader, hostPath: {path: %[2]s}}]`
 )
 
 var certificateKey = strings.Repeat("ab", 32)
@@ -100,7 +106,11 @@ func (c *kubeadmCluster) prepare(config string) {
 	t := c.t
 	c.version = strings.TrimSpace(c.Client.Run(lab.Tool(t, "kubeadm"), "version", "-o", "short"))
 	images := []string{cluster.Pause(t, c.Lab), cluster.Anyvip(t, c.Lab), cluster.ScratchImage(t, c.Lab, "localhost/etcd:3.4.16", lab.Tool(t, "etcd"))}
+	patches := map[string]string{"etcd": etcdPatch}
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		if path := loader(t, lab.Tool(t, name)); path != "" {
+			patches[name] = fmt.Sprintf(loaderPatch, name, path)
+		}
 		images = append(images, cluster.ScratchImage(t, c.Lab, "localhost/"+name+":"+c.version, lab.Tool(t, name)))
 	}
 	for i, rack := range c.Racks {
@@ -108,7 +118,9 @@ func (c *kubeadmCluster) prepare(config string) {
 		c.machines = append(c.machines, m)
 		m.InstallCNI(netip.MustParsePrefix(fmt.Sprintf("10.244.%d.0/24", i+1)))
 		m.StartContainerd(images...)
-		m.WriteFile("/etc/kubernetes/patches/etcd.yaml", etcdPatch)
+		for name, patch := range patches {
+			m.WriteFile("/etc/kubernetes/patches/"+name+".yaml", patch)
+		}
 		must(t, os.Chmod(m.Path(m.WriteFile("/var/lib/bin/systemctl", read(t, "testdata/systemctl"))), 0o755))
 		c.startKubelet(m)
 		m.Run(lab.Binary(t, "anyvip"), "render", "kubeadm", "--config", m.WriteFile("/etc/anyvip.yaml", read(t, config)), "--dir=/")
@@ -122,6 +134,19 @@ func (c *kubeadmCluster) prepare(config string) {
 	})
 }
 
+func loader(t *testing.T, program string) string {
+	f, err := elf.Open(program)
+	must(t, err)
+	defer f.Close()
+	section := f.Section(".interp")
+	if section == nil {
+		return ""
+	}
+	path, err := section.Data()
+	must(t, err)
+	return strings.TrimRight(string(path), "\x00")
+}
+
 func (c *kubeadmCluster) initConfig() string {
 	return fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
@@ -132,6 +157,11 @@ kind: ClusterConfiguration
 controlPlaneEndpoint: %s
 kubernetesVersion: %s
 imageRepository: localhost
+controllerManager:
+  extraArgs:
+    - {name: flex-volume-plugin-dir, value: /var/lib/flex}
+    - {name: leader-elect-lease-duration, value: 60s}
+    - {name: leader-elect-renew-deadline, value: 50s}
 etcd: {local: {imageTag: 3.4.16}}
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1

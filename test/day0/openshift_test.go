@@ -286,9 +286,14 @@ func (c *openShift) powerCut() {
 		m.powerOff(c.api[m].Process)
 	}
 	c.Spine.WaitVia(lab.VIP)
+	// One master was also due to move to an image that it now cannot get.
+	replaceIn(c.t, filepath.Join(c.masters[1].disk, "etc/systemd/system/anyvip-agent.service"), "anyvip:v1", "anyvip:v2")
 	for _, m := range c.masters {
 		m.powerOn()
 		c.api[m].Start()
 	}
 	c.waitMasters()
+	if log := c.masters[0].init.Log(); strings.Contains(log, "cannot pull") {
+		c.t.Errorf("a master that has its agent asked the registry:\n%s", log)
+	}
 }

@@ -34,14 +34,14 @@ func snapshot(t *testing.T, dir string) map[string]string {
 	return files
 }
 
-func wantText(t *testing.T, text, want string) {
+func wantText(t testing.TB, text, want string) {
 	t.Helper()
 	if !strings.Contains(text, want) {
 		t.Errorf("%q is missing from:\n%s", want, text)
 	}
 }
 
-func replaceIn(t *testing.T, path, old, text string) {
+func replaceIn(t testing.TB, path, old, text string) {
 	t.Helper()
 	wantText(t, read(t, path), old)
 	write(t, path, strings.Replace(read(t, path), old, text, 1))
@@ -118,6 +118,28 @@ func TestSecondRunRenewsEveryHostsConfig(t *testing.T) {
 	i.mustRender()
 	for _, ignition := range []string{i.bootstrap(), poolIgnition(t, i.bootstrap(), "master"), poolIgnition(t, i.bootstrap(), "worker")} {
 		wantText(t, unpack(t, ignition)["/etc/anyvip/anyvip.yaml"], "localASN: 65199")
+	}
+}
+
+func TestEveryResourceReachesTheCluster(t *testing.T) {
+	t.Parallel()
+	i := newInstaller(t, anyImage)
+	replaceIn(t, i.config, "  defaultGateway: true\n", "  defaultGateway: true\n  passwordSecretRef: {name: bgp, key: key}\n")
+	write(t, i.config, read(t, i.config)+`---
+{apiVersion: v1, kind: Secret, metadata: {name: bgp}, stringData: {key: text}}
+---
+{apiVersion: anyvip.dev/v1alpha1, kind: AddressPool, metadata: {name: pool}, spec: {cidrs: [10.201.0.0/24]}}
+`)
+	i.createManifests()
+	i.mustRender()
+	all := strings.Join(slices.Collect(maps.Values(snapshot(t, i.dir))), "")
+	for _, object := range []string{
+		"Secret\nmetadata:\n  name: bgp\n  namespace: anyvip-system", "BGPPeer\nmetadata:\n  name: peer-gateway",
+		"VIPAdvertisement\nmetadata:\n  name: ingress", "AddressPool\nmetadata:\n  name: pool",
+	} {
+		if !strings.Contains(all, "\nkind: "+object+"\n") {
+			t.Errorf("there is no manifest of %s", object)
+		}
 	}
 }
 
