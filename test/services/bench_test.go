@@ -19,7 +19,7 @@ import (
 const trials = 15
 
 // timings are how long it took for the UPDATE to reach the switch, and for its
-// kernel to act on it. FRR waits 50 ms between the two.
+// kernel to act on it. The difference is the switch's own.
 type timings struct{ sent, applied []time.Duration }
 
 func (t timings) print(what string) {
