@@ -8,11 +8,12 @@ import (
 	"io"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"anyvip.dev/anyvip/internal/manifest"
 )
 
 const maxInstallConfig = 4 << 20
@@ -73,8 +74,6 @@ type (
 )
 
 // An unquoted password that begins with * is taken for an alias, and echoed.
-var unknownAnchor = regexp.MustCompile(`unknown anchor '.*' referenced`)
-
 // ReadInstallConfig parses an install-config.yaml.
 func ReadInstallConfig(r io.Reader) (*InstallConfig, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxInstallConfig+1))
@@ -109,18 +108,7 @@ func decodeError(err error) error {
 		kind, _, _ := strings.Cut(e.Value, " ")
 		return fmt.Errorf("%s: must not be of type %s; check its indentation, dashes and quotes", strings.ToLower(e.Field), kind)
 	}
-	cause := unknownAnchor.ReplaceAllString(err.Error(), "an alias has no anchor: quote any value that begins with *")
-	switch {
-	case strings.Contains(cause, "cannot start any token"):
-		cause += ": look for a tab, or a value that begins with % @ or ` and has no quotes"
-	case strings.Contains(cause, "mapping values are not allowed"):
-		cause += ": check the indentation, and that a plain space follows each key's colon here and on the line before"
-	case strings.Contains(cause, "map key"):
-		cause = "a key is not plain text: quote values that begin with {, and fill in templates first"
-	case strings.Contains(cause, "cannot decode"):
-		cause = "a value does not fit its tag: quote values that begin with !"
-	}
-	return fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(cause, "error converting YAML to JSON: yaml: "))
+	return errors.New(manifest.ExplainYAML(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: yaml: ")))
 }
 
 func (ic *InstallConfig) readNetworks(raw *rawInstallConfig) error {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -185,35 +184,5 @@ func (l *loader) blameNoBreakSpace(file string, data []byte, before int) {
 			File: file, Line: 1 + bytes.Count(head, []byte("\n")),
 			Cause: "has a no-break space (U+00A0), as pasted from a web page: YAML needs plain spaces",
 		})
-	}
-}
-
-var (
-	yamlLine = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(?s)(.*)`)
-	// An unquoted password that begins with * is taken for an alias, and echoed.
-	yamlAnchor = regexp.MustCompile(`unknown anchor '.*' referenced`)
-)
-
-// yamlError records an error of the YAML library, at line unless it names its own.
-func (l *loader) yamlError(file string, line int, err error) {
-	messages := []string{err.Error()}
-	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
-		messages = typeErr.Errors
-	}
-	for _, message := range messages {
-		m := yamlLine.FindStringSubmatch(message)
-		if m[1] != "" {
-			line, _ = strconv.Atoi(m[1])
-		}
-		cause := yamlAnchor.ReplaceAllString(m[2], "an alias has no anchor: quote any value that begins with *")
-		switch {
-		case strings.Contains(cause, "cannot start any token"):
-			cause += ": indent with spaces, not tabs, and quote values that begin with % @ or `"
-		case strings.Contains(cause, `"apiVersion" already defined`):
-			cause += `: put a line of "---" between objects`
-		case strings.HasPrefix(cause, "invalid map key"):
-			cause = "a key is not plain text: quote values that begin with {, and fill in templates first"
-		}
-		l.errs = append(l.errs, Error{File: file, Line: line, Cause: "not valid YAML: " + cause})
 	}
 }

@@ -118,7 +118,7 @@ func TestErrorsNameLineFieldAndCause(t *testing.T) {
 }
 
 func TestErrorsHoldNoPassword(t *testing.T) {
-	for _, body := range []string{"data: {p: hunter2!}", "stringData: {p: *hunter2}", "stringData: {p: [hunter2]}", "stringData: hunter2", "stringData:\n  p: {{hunter2}}"} {
+	for _, body := range []string{"data: {p: hunter2!}", "stringData: {p: *hunter2}", "stringData: {p: [hunter2]}", "stringData: hunter2", "stringData: {p: !!int hunter2}", "stringData:\n  p: {{hunter2}}"} {
 		if _, err := parse(secret + body); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", body, err)
 		}

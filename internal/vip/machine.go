@@ -62,6 +62,8 @@ const (
 	// one switch find only each other that way, so all step out at once each jointPeriod.
 	lookPeriod  = 15 * time.Second
 	jointPeriod = time.Minute
+	// bootstrapLookPeriod is the pace of a bootstrap machine that has no API.
+	bootstrapLookPeriod = 5 * time.Second
 )
 
 // Input is all that a step depends on.
@@ -214,6 +216,10 @@ func (m *Machine) stepWithdrawn(now time.Time, in Input) {
 
 // nextLook returns when a last resort steps out again.
 func (m *Machine) nextLook(now time.Time, in Input) time.Time {
+	if in.Bootstrap && in.Health > Unready {
+		// Its own calls to the API hang until it lets go, and its other clients retry.
+		return now.Add(bootstrapLookPeriod)
+	}
 	if in.Fabric == Unrouted {
 		// Each look by the only survivor is an outage.
 		return nextTurn(now.Add(jointPeriod/2), jointPeriod, 0)

@@ -117,6 +117,8 @@ func TestOnlyBootstrapIsALastResortWithNoBackend(t *testing.T) {
 	n.after(t, time.Minute, withdrawn, false)
 	n.Fabric = Unrouted
 	n.after(t, tick, lastResort, true)
+	n.Fabric = Served
+	n.after(t, bootstrapLookPeriod+time.Second, withdrawn, false)
 }
 
 // stall fails all nodes together, and calls each with how many have a route at every tick.

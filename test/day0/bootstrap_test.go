@@ -102,6 +102,7 @@ func TestBootstrapRidesOutTheLossOfItsAPI(t *testing.T) {
 
 	l.masters[1].ServeWith(6443, lab.BackendOptions{TLS: true})
 	l.Client.WaitAnswers(apiURL, "master1")
+	l.bootstrap.WaitAnswers(apiURL, "master1")
 }
 
 // BenchmarkBootstrapHandOver measures the longest wait between two answers while bootstrap's kube-apiserver ends.
