@@ -230,7 +230,7 @@ func TestInitRefuses(t *testing.T) {
 		"platform: {baremetal: {apiVIP: 10.200.0.1}}":                   "platform.baremetal.ingressVIPs must be set",
 		"platform: {baremetal: {apiVIPs: 10.200.0.1}}":                  "apivips: must not be of type string",
 		sample + strings.Repeat("#", maxInstallConfig):                  "limit of 4 MiB",
-		edit(t, "  baremetal:", "\tbaremetal:"):                         "line 15: found character that cannot start any token: look for a tab",
+		edit(t, "  baremetal:", "\tbaremetal:"):                         "line 15: found character that cannot start any token: indent with spaces, not tabs",
 		edit(t, "SECRET-bmc", "*SECRET"):                                "quote any value that begins with *",
 		edit(t, "SECRET-bmc", "{{ SECRET }}"):                           "fill in templates first",
 		edit(t, "SECRET-bmc", "!!int SECRET"):                           "does not fit its tag",

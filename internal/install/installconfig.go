@@ -73,7 +73,6 @@ type (
 	}
 )
 
-// An unquoted password that begins with * is taken for an alias, and echoed.
 // ReadInstallConfig parses an install-config.yaml.
 func ReadInstallConfig(r io.Reader) (*InstallConfig, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxInstallConfig+1))
