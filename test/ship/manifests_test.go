@@ -208,7 +208,7 @@ for doc in filter(None, yaml.safe_load_all(open(sys.argv[1]))):
 }
 
 func checkSchema(t *testing.T, dist string) {
-	faults := schemaFaults(t, dist, lab.Manifest("BGPPeer", "field", "localASN: 1", "adress: 10.1.0.1")+
+	faults := schemaFaults(t, dist, lab.Manifest("BGPPeer", "field", "localASN: 1", "neighbour: 10.1.0.1")+
 		lab.Manifest("BGPPeer", "type", "localASN: one")+
 		lab.Manifest("BGPPeer", "range", "localASN: 1", "bfd: {multiplier: 1}")+
 		lab.Manifest("BGPPeer", "missing", "address: 10.1.0.1")+
