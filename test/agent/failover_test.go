@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"slices"
@@ -106,10 +107,13 @@ func TestUnreadyBackendDrainsWithoutLoss(t *testing.T) {
 		r.n1.Backend.Unready(http.StatusServiceUnavailable)
 		r.waitVia("n2")
 		r.n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPDraining, v1alpha1.ReasonBackendNotReady)
-		paths := r.leaf.Paths(lab.VIP)
-		if len(paths) != 2 || !slices.Contains(paths[0].Communities, "65535:0") || len(paths[0].ASPath) <= len(paths[1].ASPath) {
-			t.Errorf("n1's path is not the least preferred: %+v", paths)
-		}
+		r.Wait(func() error {
+			paths := r.leaf.Paths(lab.VIP)
+			if len(paths) != 2 || !slices.Contains(paths[0].Communities, "65535:0") || len(paths[0].ASPath) <= len(paths[1].ASPath) {
+				return fmt.Errorf("n1's path is not the least preferred: %+v", paths)
+			}
+			return nil
+		})
 
 		// A draining node is still better than none.
 		r.servers[1].Backend.Kill()

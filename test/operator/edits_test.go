@@ -146,7 +146,9 @@ func TestEditThatCostsTheLastSession(t *testing.T) {
 	t.Log("once the switch wants the password too, that edit goes through")
 	s.leaf.Stop()
 	s.leaf.Options.Password = password
+	s.leaf.CutOff() // FRR listens a moment before it has read the password.
 	s.leaf.Start()
+	s.leaf.Reconnect()
 	s.waitStatus(peer, "for-n4", "1/1 sessions; Ready=True")
 	s.leaf.WaitVia(lab.VIP, "n4")
 }
