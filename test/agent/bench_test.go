@@ -74,8 +74,14 @@ func BenchmarkFailover(b *testing.B) {
 			for range trials {
 				load := a.load()
 				load.Trial(func() {
-					_ = syscall.Kill(a.speaker.PID(), syscall.SIGTERM) // Wait tells whether it arrived.
-					a.speaker.Wait()
+					// ExaBGP now and then misses a signal. The repeat comes long after any drain has ended.
+					var sent time.Time
+					a.Until("the process exits", func() bool {
+						if time.Since(sent) > 20*time.Second {
+							sent, _ = time.Now(), syscall.Kill(a.speaker.PID(), syscall.SIGTERM)
+						}
+						return !a.speaker.Running()
+					})
 				})
 				lost, failed = lost+len(load.Report().Lost()), failed+len(load.Report().Failures())
 				a.settle()
