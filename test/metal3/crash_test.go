@@ -118,7 +118,8 @@ func testCrashesAndRivals(t *testing.T, b *bareMetal) {
 	s.waitHosts(bmo.StateAvailable)
 	s.addImage("os", v1alpha1.OSLinux, "survives crashes")
 
-	mostWrites := map[bool]int{true: 6, false: 3}[testing.Short()]
+	// Provisioning a host again takes three writes, and hosts go side by side: with fewer, none would finish.
+	const mostWrites = 6
 	z, random := &hazards{site: s}, rand.New(rand.NewPCG(7, 7))
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
