@@ -10,6 +10,7 @@ import (
 	"anyvip.dev/anyvip/internal/plan"
 	"anyvip.dev/anyvip/internal/statedir"
 	"anyvip.dev/anyvip/internal/version"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 // agent is the process. For part of its life, perhaps several, it is the node's
@@ -20,7 +21,7 @@ type agent struct {
 	dir    *statedir.Dir
 	files  *fileSource
 	api    *kube.Client // nil without one
-	wake   chan struct{}
+	wake   wake.Signal  // makes the engine look at everything again
 	engine atomic.Pointer[engine]
 	// follows is true if another agent has spoken since this one started.
 	follows bool
@@ -37,15 +38,15 @@ func Run(o Options, stop <-chan os.Signal) error {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	a := &agent{Options: o, node: node, wake: make(chan struct{}, 1)}
-	if a.files, err = watchFiles(ctx, o, a.poke); err != nil {
+	a := &agent{Options: o, node: node, wake: wake.New()}
+	if a.files, err = watchFiles(ctx, o, a.wake.Send); err != nil {
 		return err
 	}
 	if a.dir, err = statedir.Open(o.StateDir); err != nil {
 		return err
 	}
 	if o.usesAPI() {
-		a.api = kube.Start(ctx, o.API, a.poke)
+		a.api = kube.Start(ctx, o.API, a.wake.Send)
 	}
 	if err := a.serveProbes(ctx); err != nil {
 		return err
@@ -61,12 +62,4 @@ func Run(o Options, stop <-chan os.Signal) error {
 	}()
 	slog.Info("started", "version", version.Version, "node", node.Name, "api", a.api != nil)
 	return a.live()
-}
-
-// poke makes the engine look at everything again.
-func (a *agent) poke() {
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
 }

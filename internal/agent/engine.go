@@ -80,15 +80,15 @@ func newEngine(ctx context.Context, a *agent) (*engine, error) {
 		started:  time.Now(),
 		requests: make(chan func()),
 		sources:  newSources(a),
-		monitor:  health.NewMonitor(a.poke),
-		speaker:  bgp.NewSpeaker(bgp.Options{Node: a.node.Name, Rival: hostnet.Rival, Changed: a.poke}),
+		monitor:  health.NewMonitor(a.wake.Send),
+		speaker:  bgp.NewSpeaker(bgp.Options{Node: a.node.Name, Rival: hostnet.Rival, Changed: a.wake.Send}),
 		vips:     map[netip.Addr]*tracked{},
 		defaults: [2]defaultRoute{inheritDefault(true), inheritDefault(false)},
 	}
 	e.metrics = newMetrics(e.status.Load)
 	e.stateErr = errors.Join(a.dir.Load(peersFile, &e.rollback), a.dir.Load(localFile, &e.local))
 	var err error
-	if e.network, err = hostnet.Watch(ctx, a.poke); err != nil {
+	if e.network, err = hostnet.Watch(ctx, a.wake.Send); err != nil {
 		return nil, err
 	}
 	if err = e.inheritAddresses(); a.follows || len(e.vips) > 0 {
@@ -100,7 +100,7 @@ func newEngine(ctx context.Context, a *agent) (*engine, error) {
 // run speaks until the node is handed over or drained for good.
 func (e *engine) run(mayHandOver bool) (handedOver bool, err error) {
 	slog.Info("speaking for this node")
-	e.saver = e.dir.NewSaver(e.poke)
+	e.saver = e.dir.NewSaver(e.wake.Send)
 	defer e.saver.Close()
 	defer e.monitor.Set(nil, nil)
 	e.startRouteSets()
@@ -207,7 +207,7 @@ func (e *engine) reconcile(now time.Time) {
 	if e.wakeAt(wake); changed {
 		e.replan = true
 		e.saver.Save(peersFile, &e.rollback)
-		e.poke()
+		e.wake.Send()
 	}
 	if reconfigured && e.sources.snapshot != nil {
 		e.saver.Save(objectsFile, &e.sources.state)

@@ -44,7 +44,7 @@ func (e *engine) startRouteSets() {
 	}
 	e.sets.tracked = map[string]*tracked{}
 	e.sets.worker = routes.Start(routes.Options{
-		Node: e.node.Name, API: e.api, Changed: e.poke, Routes: e.metrics.routes,
+		Node: e.node.Name, API: e.api, Changed: e.wake.Send, Routes: e.metrics.routes,
 		Save: func(m routes.Memory) { e.saver.Save(routesFile, m) },
 	}, memory)
 }

@@ -157,7 +157,7 @@ func (e *engine) carriers(is4 bool, adv *model.Advertisement, sessions []bgp.Sta
 		}
 		why := s.Withholds(adv, is4, e.sessions)
 		if path := s.Path(adv, is4, 0, e.sessions); path != nil {
-			why = st.CannotFamily(is4, path)
+			why = st.Cannot(is4, path)
 		}
 		if why.OK() {
 			peers = append(peers, s.Peer.Name)

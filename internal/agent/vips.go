@@ -101,7 +101,7 @@ func (e *engine) stepVIPs(now time.Time, incomplete bool) (undecided bool) {
 		before := t.State
 		e.wakeAt(t.Step(now, in))
 		if t.State != before {
-			e.poke() // the wait for the fabric starts once the speaker has the change
+			e.wake.Send() // the wait for the fabric starts once the speaker has the change
 		}
 		t.why = cmp.Or(leave, result.Why, plan.Because(v1alpha1.ReasonRecovering, "the checks pass again, and must keep passing a while before the route returns"))
 		undecided = undecided || in.Health == vip.Pending && !in.Leave
@@ -110,7 +110,7 @@ func (e *engine) stepVIPs(now time.Time, incomplete bool) (undecided bool) {
 			maps.DeleteFunc(e.vips, func(_ netip.Addr, x *tracked) bool { return x == t })
 			maps.DeleteFunc(e.sets.tracked, func(_ string, x *tracked) bool { return x == t })
 			e.replan = true // to stop its checks
-			e.poke()
+			e.wake.Send()
 		}
 	}
 	return undecided || incomplete

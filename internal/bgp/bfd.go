@@ -19,6 +19,7 @@ import (
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/model"
 	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/rawsock"
 )
 
 const (
@@ -63,7 +64,7 @@ func (b *bfdSession) openSockets(remote netip.Addr) (err error) {
 		port = bfdMultihopPort
 	}
 	udp := func(from, to uint16, setup func(fd int) error) (*net.UDPConn, error) {
-		d := net.Dialer{LocalAddr: net.UDPAddrFromAddrPort(netip.AddrPortFrom(b.local, from)), Control: control(setup)}
+		d := net.Dialer{LocalAddr: net.UDPAddrFromAddrPort(netip.AddrPortFrom(b.local, from)), Control: rawsock.Control(setup)}
 		c, err := d.Dial("udp", netip.AddrPortFrom(remote, to).String())
 		udp, _ := c.(*net.UDPConn)
 		return udp, err

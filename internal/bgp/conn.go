@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
@@ -17,6 +16,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/rawsock"
 )
 
 const (
@@ -43,7 +43,7 @@ type conn struct {
 }
 
 func dial(ctx context.Context, p plan.Session) (*conn, error) {
-	d := net.Dialer{Timeout: dialTimeout, KeepAlive: -1, Control: control(func(fd int) error {
+	d := net.Dialer{Timeout: dialTimeout, KeepAlive: -1, Control: rawsock.Control(func(fd int) error {
 		return errors.Join(markControlTraffic(fd, p.Remote), setPassword(fd, p.Remote, p.Password))
 	})}
 	if p.Local.IsValid() {
@@ -60,14 +60,6 @@ func dial(ctx context.Context, p plan.Session) (*conn, error) {
 		remote:   p.Remote,
 		holdTime: p.Peer.HoldTime,
 	}, nil
-}
-
-// control adapts f to the Control field of a Dialer.
-func control(f func(fd int) error) func(string, string, syscall.RawConn) error {
-	return func(_, _ string, raw syscall.RawConn) (err error) {
-		controlErr := raw.Control(func(fd uintptr) { err = f(int(fd)) })
-		return errors.Join(controlErr, err)
-	}
 }
 
 // markControlTraffic sends with a TTL of 255, which BFD and TTL security both demand.
@@ -150,15 +142,11 @@ func (c *conn) sendWithin(timeout time.Duration, messages ...*wire.BGPMessage) e
 
 // acknowledged reports whether the peer's TCP has taken the first n bytes written.
 func (c *conn) acknowledged(n uint64) bool {
-	raw, err := c.tcp.SyscallConn()
-	if err != nil {
-		return false
-	}
 	queued := -1
-	err = control(func(fd int) (err error) {
+	err := rawsock.Do(c.tcp, func(fd int) (err error) {
 		queued, err = unix.IoctlGetInt(fd, ioctlUnsent)
 		return err
-	})("", "", raw)
+	})
 	return err == nil && uint64(queued) <= c.written.Load()-n
 }
 

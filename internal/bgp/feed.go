@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 // feedChunk bounds how many of a Feed's routes go out before a session looks at its own table again.
@@ -13,7 +14,7 @@ const feedChunk = 500
 // Feed holds routes for one session that are too many to compare whole, and so
 // change one by one. Any goroutine may use it. A nil Feed is empty and complete.
 type Feed struct {
-	changed chan struct{}
+	changed wake.Signal
 
 	mu       sync.Mutex
 	routes   plan.Table
@@ -23,7 +24,7 @@ type Feed struct {
 
 // NewFeed returns a Feed that holds back End-of-RIB until Complete is called.
 func NewFeed() *Feed {
-	return &Feed{changed: make(chan struct{}, 1), routes: plan.Table{}, unsent: map[netip.Prefix]struct{}{}}
+	return &Feed{changed: wake.New(), routes: plan.Table{}, unsent: map[netip.Prefix]struct{}{}}
 }
 
 // Change sets the given routes. A nil path removes one.
@@ -39,7 +40,7 @@ func (f *Feed) Change(routes plan.Table) {
 			f.routes[prefix] = path
 		}
 		f.unsent[prefix] = struct{}{}
-		f.signal()
+		f.changed.Send()
 	}
 }
 
@@ -49,18 +50,11 @@ func (f *Feed) Complete() {
 	defer f.mu.Unlock()
 	if !f.complete {
 		f.complete = true
-		f.signal()
+		f.changed.Send()
 	}
 }
 
-func (f *Feed) signal() {
-	select {
-	case f.changed <- struct{}{}:
-	default:
-	}
-}
-
-func (f *Feed) wake() <-chan struct{} {
+func (f *Feed) changes() <-chan struct{} {
 	if f == nil {
 		return nil
 	}
@@ -90,7 +84,7 @@ func (f *Feed) take(due plan.Table) (finished bool) {
 	limit := len(due) + feedChunk
 	for prefix := range f.unsent {
 		if len(due) == limit {
-			f.signal()
+			f.changed.Send()
 			break
 		}
 		due[prefix] = nil

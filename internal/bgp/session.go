@@ -12,6 +12,7 @@ import (
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/model"
 	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 const (
@@ -29,7 +30,7 @@ type session struct {
 	Options
 	ctx  context.Context
 	stop context.CancelCauseFunc
-	wake chan struct{}
+	wake wake.Signal
 	bfd  *bfdSession // nil until BGP first comes up, which shows that the address pair is ours
 
 	mu                 sync.Mutex
@@ -43,7 +44,7 @@ func connecting() Status {
 }
 
 func newSession(options Options, t Target) *session {
-	s := &session{Options: options, target: t, status: connecting(), wake: make(chan struct{}, 1)}
+	s := &session{Options: options, target: t, status: connecting(), wake: wake.New()}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	return s
 }
@@ -65,10 +66,7 @@ func (s *session) set(t Target) {
 	if needsReset(old.Session, t.Session) || old.Peer.BFD != t.Peer.BFD || old.Partial != t.Partial ||
 		!maps.EqualFunc(old.Routes, t.Routes, (*plan.Path).Equal) {
 		s.version++
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		s.wake.Send()
 	}
 }
 
@@ -146,7 +144,7 @@ func (s *session) serve(c *conn, opened plan.Session) error {
 	s.update(func(st *Status) {
 		*st = Status{Established: true, Since: time.Now(), BFD: st.BFD, Offer: c.offer, Local: c.local}
 	})
-	refresh, readErr := make(chan struct{}, 1), make(chan error, 1)
+	refresh, readErr := wake.New(), make(chan error, 1)
 	go func() { readErr <- s.receive(c, refresh) }()
 	keepalive := time.NewTicker(c.keepaliveTime)
 	defer keepalive.Stop()
@@ -178,7 +176,7 @@ func (s *session) serve(c *conn, opened plan.Session) error {
 			select {
 			case <-s.wake:
 				due = true
-			case <-t.Feed.wake():
+			case <-t.Feed.changes():
 				due = true
 			case <-refresh:
 				out.resend(t.Feed)
@@ -211,7 +209,7 @@ func (s *session) serve(c *conn, opened plan.Session) error {
 }
 
 // receive reads until the connection fails.
-func (s *session) receive(c *conn, refresh chan<- struct{}) error {
+func (s *session) receive(c *conn, refresh wake.Signal) error {
 	for {
 		m, err := c.read(c.holdTime)
 		if err != nil {
@@ -225,10 +223,7 @@ func (s *session) receive(c *conn, refresh chan<- struct{}) error {
 				}
 			})
 		case *wire.BGPRouteRefresh:
-			select {
-			case refresh <- struct{}{}:
-			default:
-			}
+			refresh.Send()
 		case *wire.BGPOpen:
 			return errOutOfOrder
 		}

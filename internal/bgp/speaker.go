@@ -50,13 +50,8 @@ type Offer struct {
 	fourByteASN     bool
 }
 
-// Cannot says why the established session cannot carry a route, if it cannot.
-func (s Status) Cannot(prefix netip.Prefix, path *plan.Path) plan.Why {
-	return s.CannotFamily(prefix.Addr().Is4(), path)
-}
-
-// CannotFamily is Cannot for all routes of one IP family.
-func (s Status) CannotFamily(is4 bool, path *plan.Path) plan.Why {
+// Cannot says why the established session cannot carry a path in one IP family, if it cannot.
+func (s Status) Cannot(is4 bool, path *plan.Path) plan.Why {
 	switch {
 	case is4 && !s.IPv4:
 		return plan.Why{Reason: v1alpha1.ReasonFamilyMissing, Message: "the peer has not enabled IPv4 unicast for this session"}

@@ -178,7 +178,7 @@ func TestPeerWithNoCapabilities(t *testing.T) {
 	if !slices.Equal(got, []uint32{wire.AS_TRANS, 4200000001}) {
 		t.Errorf("AS_PATH and AS4_PATH: %v", got)
 	}
-	p.await("the missing family", func(s Status) bool { return s.Cannot(v6, &plan.Path{}).Reason == v1alpha1.ReasonFamilyMissing })
+	p.await("the missing family", func(s Status) bool { return s.Cannot(false, &plan.Path{}).Reason == v1alpha1.ReasonFamilyMissing })
 }
 
 func TestHalfAMillionRoutesAreNotKept(t *testing.T) {

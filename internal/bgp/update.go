@@ -62,7 +62,7 @@ func (s *sender) sync(t Target) error {
 	maps.Copy(due, t.Routes)
 	s.own = t.Routes
 	for prefix, path := range due {
-		if sent, ok := s.sent[prefix]; path == nil || !status.Cannot(prefix, path).OK() {
+		if sent, ok := s.sent[prefix]; path == nil || !status.Cannot(prefix.Addr().Is4(), path).OK() {
 			if ok {
 				add(prefix, nil)
 				delete(s.sent, prefix)

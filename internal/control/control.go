@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/rawsock"
 )
 
 // What the speaking agent serves on its control socket.
@@ -52,11 +53,8 @@ func Listen(path string) (net.Listener, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		// The file takes its mode from the socket, so it is never open to others.
-		controlErr := raw.Control(func(fd uintptr) { err = syscall.Fchmod(int(fd), 0o600) })
-		return errors.Join(controlErr, err)
-	}}
+	// The file takes its mode from the socket, so it is never open to others.
+	config := net.ListenConfig{Control: rawsock.Control(func(fd int) error { return syscall.Fchmod(fd, 0o600) })}
 	l, err := short(path, func(name string) (net.Listener, error) { return config.Listen(context.Background(), "unix", name) })
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", path, err)

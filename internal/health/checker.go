@@ -12,6 +12,7 @@ import (
 	"anyvip.dev/anyvip/internal/model"
 	"anyvip.dev/anyvip/internal/plan"
 	"anyvip.dev/anyvip/internal/vip"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 const (
@@ -27,7 +28,7 @@ type checker struct {
 	prober  *prober
 	changed func()
 	stop    context.CancelFunc
-	closed  chan struct{} // the backend closed a connection
+	closed  wake.Signal // the backend closed a connection
 	result  atomic.Pointer[Result]
 
 	inFlight  atomic.Int32
@@ -40,14 +41,9 @@ type checker struct {
 }
 
 func newChecker(check model.Check, credential credentialFunc, changed func(), stop context.CancelFunc) *checker {
-	c := &checker{check: check, changed: changed, stop: stop, closed: make(chan struct{}, 1)}
+	c := &checker{check: check, changed: changed, stop: stop, closed: wake.New()}
 	c.result.Store(&pending)
-	c.prober = newProber(check, dialLocal(check), credential, func() {
-		select {
-		case c.closed <- struct{}{}:
-		default:
-		}
-	})
+	c.prober = newProber(check, dialLocal(check), credential, c.closed.Send)
 	return c
 }
 

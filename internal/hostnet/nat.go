@@ -11,6 +11,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/internal/rawsock"
 )
 
 // Translates reports whether the host's netfilter or IPVS rules take in TCP, or UDP,
@@ -50,12 +52,8 @@ func sendOneHop(to netip.Addr, proto int, payload []byte) (from netip.Addr, err 
 		return from, err
 	}
 	defer conn.Close()
-	raw, err := conn.SyscallConn()
-	if err != nil {
+	if err := rawsock.Do(conn, func(fd int) error { return unix.SetsockoptInt(fd, level, ttl, 1) }); err != nil {
 		return from, err
-	}
-	if controlErr := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), level, ttl, 1) }); controlErr != nil || err != nil {
-		return from, errors.Join(controlErr, err)
 	}
 	_, err = conn.Write(payload)
 	return address(conn.LocalAddr().(*net.IPAddr).IP), err

@@ -10,12 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 // Watcher follows the host's network.
 type Watcher struct {
 	changed func()
-	dirty   chan struct{}
+	dirty   wake.Signal
 	latest  atomic.Pointer[plan.Host]
 
 	ctx     context.Context
@@ -32,7 +33,7 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 		return nil, err
 	}
 	context.AfterFunc(ctx, events.Close)
-	w := &Watcher{changed: changed, dirty: make(chan struct{}, 1), ctx: ctx, seekers: map[int]*routerSeeker{}}
+	w := &Watcher{changed: changed, dirty: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
 	if err := w.read(); err != nil {
 		return nil, err
 	}
@@ -40,7 +41,7 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 		// Any event, and any overflow that loses some, leads to a fresh reading.
 		for ctx.Err() == nil {
 			_, _, _ = events.Receive()
-			w.markDirty()
+			w.dirty.Send()
 		}
 	}()
 	go w.follow()
@@ -49,13 +50,6 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 
 // Host returns the latest reading, which is a new pointer after each event.
 func (w *Watcher) Host() *plan.Host { return w.latest.Load() }
-
-func (w *Watcher) markDirty() {
-	select {
-	case w.dirty <- struct{}{}:
-	default:
-	}
-}
 
 func (w *Watcher) follow() {
 	for {
@@ -68,7 +62,7 @@ func (w *Watcher) follow() {
 		if w.read() == nil {
 			w.changed()
 		} else {
-			w.markDirty()
+			w.dirty.Send()
 		}
 		// However many pods come and go, reading takes a tenth of the time at most.
 		time.Sleep(min(max(10*time.Since(began), 10*time.Millisecond), time.Second))
@@ -98,7 +92,7 @@ func (w *Watcher) SeekRouters(links []plan.Link) {
 	next := map[int]*routerSeeker{}
 	for _, l := range links {
 		if next[l.Index] == nil && w.seekers[l.Index] == nil {
-			next[l.Index] = seekRouter(w.ctx, l, w.markDirty)
+			next[l.Index] = seekRouter(w.ctx, l, w.dirty.Send)
 		} else if next[l.Index] == nil {
 			next[l.Index] = w.seekers[l.Index]
 		}

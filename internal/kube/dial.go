@@ -6,11 +6,12 @@ import (
 	"net"
 	"net/url"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 	"k8s.io/client-go/rest"
+
+	"anyvip.dev/anyvip/internal/rawsock"
 )
 
 // dialer falls back on this node's own API server, so that a control-plane agent
@@ -28,12 +29,9 @@ func (d *dialer) install(config *rest.Config) {
 	direct := net.Dialer{
 		Timeout:         2 * time.Second,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: deadAfter / 2, Interval: time.Second},
-		Control: func(_, _ string, raw syscall.RawConn) (err error) {
-			controlErr := raw.Control(func(fd uintptr) {
-				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadAfter.Milliseconds()))
-			})
-			return errors.Join(controlErr, err)
-		},
+		Control: rawsock.Control(func(fd int) error {
+			return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadAfter.Milliseconds()))
+		}),
 	}
 	config.Dial = func(ctx context.Context, network, server string) (conn net.Conn, err error) {
 		order := []bool{false}

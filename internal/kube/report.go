@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 type Reporter struct {
 	client *Client
 	want   atomic.Pointer[v1alpha1.NodeStatus]
-	wake   chan struct{}
+	wake   wake.Signal
 	stop   context.CancelFunc
 	done   chan struct{}
 	have   *v1alpha1.BGPNodeState // nil if it must be read
@@ -33,7 +34,7 @@ type Reporter struct {
 // NewReporter starts a Reporter. Only the node's speaker may have one.
 func (c *Client) NewReporter() *Reporter {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Reporter{client: c, wake: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
+	r := &Reporter{client: c, wake: wake.New(), stop: stop, done: make(chan struct{})}
 	go r.run(ctx)
 	return r
 }
@@ -41,10 +42,7 @@ func (c *Client) NewReporter() *Reporter {
 // Report sets what to write. The status must not be changed afterwards.
 func (r *Reporter) Report(status *v1alpha1.NodeStatus) {
 	r.want.Store(status)
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Send()
 }
 
 // Close stops reporting, after one brief try at the last status if flush is set.

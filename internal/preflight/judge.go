@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -41,10 +40,9 @@ func (t trial) findings(host plan.Host, all []plan.Session, vips []plan.VIP) (fi
 		if !v.Excluded.OK() || !t.Selected(v.Advertisement) {
 			continue
 		}
-		prefix := netip.PrefixFrom(v.Address, v.Address.BitLen())
-		path := plan.Routes(t.Session, nil, []plan.Announcement{{Prefix: prefix, Advertisement: v.Advertisement}})[prefix]
+		path := t.Path(v.Advertisement, v.Address.Is4(), 0, nil)
 		if path != nil && t.status.Established {
-			add(Error, t.status.Cannot(prefix, path))
+			add(Error, t.status.Cannot(v.Address.Is4(), path))
 		}
 		switch why := t.Withholds(v.Advertisement, v.Address.Is4(), all); {
 		case !why.OK() && (path == nil || !willRoute):

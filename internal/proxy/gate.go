@@ -13,6 +13,7 @@ import (
 
 	"anyvip.dev/anyvip/internal/plan"
 	"anyvip.dev/anyvip/internal/service"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 // A target is tried again after a quarter of the time that it has waited, within these bounds.
@@ -32,7 +33,7 @@ type Target struct {
 // Gate holds addresses until the proxy forwards them. Any goroutine may use it.
 type Gate struct {
 	changed func()
-	wake    chan struct{}
+	wake    wake.Signal
 
 	mu      sync.Mutex
 	cluster Cluster
@@ -49,7 +50,7 @@ type wait struct {
 
 // Open runs a Gate until ctx ends. It calls changed when State or Passed has news.
 func Open(ctx context.Context, changed func()) *Gate {
-	g := &Gate{changed: changed, wake: make(chan struct{}, 1), waiting: map[netip.Addr]*wait{}, state: State{Why: whyUnknown}}
+	g := &Gate{changed: changed, wake: wake.New(), waiting: map[netip.Addr]*wait{}, state: State{Why: whyUnknown}}
 	go g.run(ctx)
 	return g
 }
@@ -60,7 +61,7 @@ func (g *Gate) SetCluster(c Cluster) {
 	defer g.mu.Unlock()
 	if g.cluster != c {
 		g.cluster = c
-		g.poke()
+		g.wake.Send()
 	}
 }
 
@@ -77,7 +78,7 @@ func (g *Gate) Await(addr netip.Addr, t Target) {
 	defer g.mu.Unlock()
 	if w := g.waiting[addr]; w == nil || w.Target != t {
 		g.waiting[addr] = &wait{Target: t}
-		g.poke()
+		g.wake.Send()
 	}
 }
 
@@ -104,13 +105,6 @@ func (g *Gate) Passed() (addrs []netip.Addr) {
 	defer g.mu.Unlock()
 	addrs, g.passed = g.passed, nil
 	return addrs
-}
-
-func (g *Gate) poke() {
-	select {
-	case g.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (g *Gate) run(ctx context.Context) {

@@ -45,15 +45,15 @@ func (w *Worker) follow(ctx context.Context) {
 	services, cidrs := connected && w.wantsServices(), connected && w.wantsServiceCIDRs()
 	toggle(ctx, &a.stopServices, services,
 		func(ctx context.Context) {
-			a.services, a.slices = w.API.Services(ctx, w.poke), w.API.Slices(ctx, w.poke)
+			a.services, a.slices = w.API.Services(ctx, w.wake.Send), w.API.Slices(ctx, w.wake.Send)
 		},
 		func() { a.services, a.slices, a.catalog = nil, nil, newCatalog() })
 	toggle(ctx, &a.stopCIDRs, cidrs,
-		func(ctx context.Context) { a.cidrStream = w.API.ServiceCIDRs(ctx, w.poke) },
+		func(ctx context.Context) { a.cidrStream = w.API.ServiceCIDRs(ctx, w.wake.Send) },
 		func() { a.cidrStream, a.cidrs = nil, nil })
 	toggle(ctx, &a.stopGate, services || cidrs,
 		func(ctx context.Context) {
-			a.canaryStream, a.gate = w.API.APIService(ctx, w.poke), proxy.Open(ctx, w.poke)
+			a.canaryStream, a.gate = w.API.APIService(ctx, w.wake.Send), proxy.Open(ctx, w.wake.Send)
 		},
 		func() { a.canaryStream, a.gate, w.proxy = nil, nil, proxy.State{} })
 

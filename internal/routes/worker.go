@@ -14,6 +14,7 @@ import (
 	"anyvip.dev/anyvip/internal/hostnet"
 	"anyvip.dev/anyvip/internal/kube"
 	"anyvip.dev/anyvip/internal/proxy"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 const (
@@ -41,7 +42,7 @@ type Worker struct {
 	Options
 	input  atomic.Pointer[Input]
 	report atomic.Pointer[Report]
-	wake   chan struct{}
+	wake   wake.Signal
 	stop   context.CancelFunc
 	done   chan struct{}
 
@@ -68,7 +69,7 @@ type Worker struct {
 func Start(o Options, memory Memory) *Worker {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Worker{
-		Options: o, wake: make(chan struct{}, 1), stop: stop, done: make(chan struct{}),
+		Options: o, wake: wake.New(), stop: stop, done: make(chan struct{}),
 		started: time.Now(), in: &Input{}, memory: memory, api: watches{catalog: newCatalog()},
 		table: table{offers: map[netip.Prefix][]offer{}, counts: map[family]int{}},
 		held:  map[netip.Addr]held{}, expiries: map[netip.Addr]time.Time{},
@@ -84,7 +85,7 @@ func Start(o Options, memory Memory) *Worker {
 // Set replaces the input, without waiting.
 func (w *Worker) Set(in *Input) {
 	w.input.Store(in)
-	w.poke()
+	w.wake.Send()
 }
 
 // Report returns the latest report, which must not be changed.
@@ -105,13 +106,6 @@ func (w *Worker) Close() error {
 		w.Save(Memory{})
 	}
 	return hostnet.Guard(nil, nil)
-}
-
-func (w *Worker) poke() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (w *Worker) run(ctx context.Context) {

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 // Default is where the folder is unless a flag says otherwise.
@@ -62,7 +64,7 @@ func (d *Dir) Load(name string, v any) error {
 type Saver struct {
 	dir     *Dir
 	changed func()
-	wake    chan struct{}
+	wake    wake.Signal
 	done    chan struct{}
 
 	mu      sync.Mutex
@@ -72,7 +74,7 @@ type Saver struct {
 
 // NewSaver returns a Saver that calls changed when Err does. Only the lock's holder may use one.
 func (d *Dir) NewSaver(changed func()) *Saver {
-	s := &Saver{dir: d, changed: changed, wake: make(chan struct{}, 1), done: make(chan struct{}), pending: map[string][]byte{}}
+	s := &Saver{dir: d, changed: changed, wake: wake.New(), done: make(chan struct{}), pending: map[string][]byte{}}
 	go s.run()
 	return s
 }
@@ -90,10 +92,7 @@ func (s *Saver) Save(name string, v any) {
 		return
 	}
 	s.pending[name] = data
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Send()
 }
 
 // Err returns why the last attempt to write failed.

@@ -11,10 +11,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/internal/rawsock"
 )
 
 // Host is a network namespace. It shares the machine's files and process IDs.
@@ -77,10 +78,7 @@ func (h *Host) DialContext(ctx context.Context, network, address string) (net.Co
 		return nil, fmt.Errorf("dialling from %s: %w", h.Name, err)
 	}
 	// Waiting inside Do would tie up a thread for each dial, which a loaded machine cannot keep up with.
-	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		controlErr := raw.Control(func(fd uintptr) { err = h.moveSocket(int(fd)) })
-		return errors.Join(controlErr, err)
-	}}
+	dialer := net.Dialer{Control: rawsock.Control(h.moveSocket)}
 	return dialer.DialContext(ctx, network, address)
 }
 
