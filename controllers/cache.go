@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/overview"
 )
 
@@ -22,7 +23,7 @@ func CacheOptions(namespace string) cache.Options {
 	return cache.Options{
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
-			&appsv1.DaemonSet{}: {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", overview.AgentName)},
+			&appsv1.DaemonSet{}: {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.AgentName)},
 			&corev1.Pod{}:       {Namespaces: own, Label: overview.AgentPods, Transform: trim},
 			&corev1.Node{}:      {Transform: trim},
 		},

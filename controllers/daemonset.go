@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 	"sigs.k8s.io/yaml"
 
-	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/api/v1alpha1"
 )
 
 //go:embed daemonset.yaml
@@ -63,7 +63,7 @@ type daemonSetReconciler struct {
 // SetupDaemonSet makes mgr run the agents.
 func SetupDaemonSet(mgr ctrl.Manager, opts AgentOptions) error {
 	atStart := source.Func(func(_ context.Context, q workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
-		q.Add(ctrl.Request{NamespacedName: client.ObjectKey{Namespace: opts.Namespace, Name: overview.AgentName}})
+		q.Add(ctrl.Request{NamespacedName: client.ObjectKey{Namespace: opts.Namespace, Name: v1alpha1.AgentName}})
 		return nil
 	})
 	return ctrl.NewControllerManagedBy(mgr).

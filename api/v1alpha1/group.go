@@ -18,14 +18,6 @@ const (
 	KindBGPNodeState     = "BGPNodeState"
 )
 
-// DefaultNamespace holds the manager, the agents and the Secrets they may read.
-const DefaultNamespace = "anyvip-system"
-
-// DrainAnnotationPrefix begins the Node annotations that drain a node. The rest
-// of the key names who asked, so that each party undoes only its own drain, and
-// the value says why.
-const DrainAnnotationPrefix = "drain.anyvip.dev/"
-
 // GroupVersion is the API group and version of every type here.
 var GroupVersion = schema.GroupVersion{Group: "anyvip.dev", Version: "v1alpha1"}
 

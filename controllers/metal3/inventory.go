@@ -67,7 +67,7 @@ func (r *inventoryReconciler) drain(ctx context.Context, _ ctrl.Request) (ctrl.R
 	for i := range cluster.Nodes {
 		node := &cluster.Nodes[i]
 		why := drains[node.Name]
-		if node.Annotations[inventory.DrainAnnotation] == why {
+		if node.Annotations[v1alpha1.Metal3DrainAnnotation] == why {
 			continue
 		}
 		value := "null"
@@ -75,7 +75,7 @@ func (r *inventoryReconciler) drain(ctx context.Context, _ ctrl.Request) (ctrl.R
 			value = strconv.Quote(why)
 		}
 		// A computed patch would clear the whole map if this is the last key it knows of.
-		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, inventory.DrainAnnotation, value)
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1alpha1.Metal3DrainAnnotation, value)
 		errs = append(errs, client.IgnoreNotFound(r.client.Patch(ctx, node.DeepCopy(), client.RawPatch(types.MergePatchType, patch))))
 	}
 	return ctrl.Result{}, errors.Join(errs...)

@@ -16,11 +16,7 @@ import (
 	"anyvip.dev/anyvip/internal/service"
 )
 
-const (
-	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
-	// metal3Drain announces a power-off, which a new boot has put behind it.
-	metal3Drain = v1alpha1.DrainAnnotationPrefix + "metal3"
-)
+const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 
 // nodeState is what matters of the Node.
 type nodeState struct {
@@ -59,7 +55,7 @@ func observeNode(node *corev1.Node, last *nodeState) *nodeState {
 	for _, key := range slices.Sorted(maps.Keys(node.Annotations)) {
 		if owner, ok := strings.CutPrefix(key, v1alpha1.DrainAnnotationPrefix); ok {
 			d := drain{Why: strings.TrimSuffix("drained by "+owner+": "+node.Annotations[key], ": ")}
-			if key == metal3Drain {
+			if key == v1alpha1.Metal3DrainAnnotation {
 				d.Boot = bootID()
 			}
 			n.Drains = append(n.Drains, d)

@@ -64,7 +64,7 @@ func Reserve(advs []v1alpha1.VIPAdvertisement, states []v1alpha1.BGPNodeState, n
 func AdmitPools(objects []v1alpha1.AddressPool) (pools []model.Pool, refused map[string]plan.Why) {
 	refused = map[string]plan.Why{}
 	for _, obj := range slices.SortedFunc(slices.Values(objects), func(a, b v1alpha1.AddressPool) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return model.OldestFirst(&a, &b)
 	}) {
 		if pool, errs := model.ParsePool(&obj); errs != nil {
 			refused[obj.Name] = plan.Because(v1alpha1.ReasonInvalidObject, "%.1000v", errs.ToAggregate())

@@ -18,8 +18,6 @@ import (
 	"anyvip.dev/anyvip/internal/overview"
 )
 
-func addClusterCommands(root *cobra.Command) { root.AddCommand(newWhy(), newDrain(), newUndrain()) }
-
 // clusterFlags say which cluster a command works on, as kubectl's do.
 type clusterFlags struct {
 	kubeconfig string

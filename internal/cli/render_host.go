@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/install"
 	"anyvip.dev/anyvip/internal/manifest"
 	"anyvip.dev/anyvip/internal/version"
@@ -46,7 +47,7 @@ func addHostFlags(cmd *cobra.Command, defaultRole string) *hostFlags {
 
 // resolve loads the config, and refuses a host for which it holds nothing.
 func (f *hostFlags) resolve() (*install.Config, install.Host, error) {
-	role, ok := map[string]string{"control-plane": install.ControlPlaneLabel, "worker": install.WorkerLabel}[f.role]
+	role, ok := map[string]string{"control-plane": v1alpha1.ControlPlaneLabel, "worker": v1alpha1.WorkerLabel}[f.role]
 	host := install.Host{Name: f.name, Labels: labels.Merge(labels.Set{role: ""}, f.labels)}
 	if !ok {
 		return nil, host, errors.New("--role must be control-plane or worker")

@@ -32,10 +32,8 @@ func New() *cobra.Command {
 		Example: `  anyvip render kubeadm --config anyvip.yaml --image registry.example.com/anyvip:v1 --dir /
   anyvip render switch --config anyvip.yaml --format frr --peer rack1-a --subnet 10.1.0.0/26`,
 	}
-	root.AddCommand(render, newStatus(), newValidate(), newVersion())
-	addInstallCommands(root, render)
-	addFabricCommands(root, render)
-	addClusterCommands(root)
+	render.AddCommand(newRenderOpenShift(), newRenderKubeadm(), newRenderSystemd(), newRenderSwitch())
+	root.AddCommand(newInit(), newValidate(), render, newPreflight(), newStatus(), newWhy(), newDrain(), newUndrain(), newVersion())
 	return root
 }
 

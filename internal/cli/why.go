@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -18,11 +17,11 @@ import (
 
 // explanation is what why says of one VIPAdvertisement.
 type explanation struct {
-	Advertisement string                     `json:"advertisement"`
-	Summary       string                     `json:"summary"`
-	Nodes         []overview.Entry           `json:"nodes"`
-	Causes        []cause                    `json:"causes,omitempty"`
-	Advice        map[v1alpha1.Reason]string `json:"advice,omitempty"`
+	Advertisement string           `json:"advertisement"`
+	Summary       string           `json:"summary"`
+	Nodes         []overview.Entry `json:"nodes"`
+	Causes        []cause          `json:"causes,omitempty"`
+	Advice        advice           `json:"advice,omitempty"`
 }
 
 // cause is a fault that bears on a VIP: a refused edit, or a session that is down.
@@ -102,26 +101,20 @@ func explain(c overview.Cluster, vip, node string) ([]explanation, error) {
 		if o.Name != vip && !slices.ContainsFunc(o.Addresses, isVIP) {
 			continue
 		}
-		e := explanation{Advertisement: o.Name, Summary: o.Summary, Advice: map[v1alpha1.Reason]string{}}
+		e := explanation{Advertisement: o.Name, Summary: o.Summary, Advice: advice{}}
 		e.Nodes = slices.DeleteFunc(slices.Clone(o.Entries), func(x overview.Entry) bool {
 			return node != "" && x.Node != node || o.Name != vip && x.Address != "" && !isVIP(x.Address)
 		})
 		e.findCauses(o, c.Peers)
-		var reasons []v1alpha1.Reason
 		if o.Ready.Reason == v1alpha1.ReasonNoNodes {
-			reasons = append(reasons, o.Ready.Reason)
+			e.Advice.add(o.Ready.Reason)
 		}
 		for _, x := range e.Causes {
-			reasons = append(reasons, x.Reason)
+			e.Advice.add(x.Reason)
 		}
 		for _, x := range e.Nodes {
 			if x.Reason != v1alpha1.ReasonNotSelected || node != "" {
-				reasons = append(reasons, x.Reason)
-			}
-		}
-		for _, r := range reasons {
-			if adviceFor(r) != "" {
-				e.Advice[r] = adviceFor(r)
+				e.Advice.add(x.Reason)
 			}
 		}
 		all = append(all, e)
@@ -177,12 +170,7 @@ func (e explanation) print(w io.Writer) {
 			row(w, x.Node, x.Object, x.Reason, x.Message)
 		}
 	}
-	if len(e.Advice) > 0 {
-		fmt.Fprintln(w, "\nWhat to do:")
-		for _, reason := range slices.Sorted(maps.Keys(e.Advice)) {
-			fmt.Fprintf(w, "  %s: %s\n", reason, e.Advice[reason])
-		}
-	}
+	e.Advice.print(w)
 }
 
 func inWords(x overview.Entry) string {

@@ -1,9 +1,33 @@
 package cli
 
-import api "anyvip.dev/anyvip/api/v1alpha1"
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
 
-// advice says what to do about each reason.
-var advice = map[api.Reason]string{
+	api "anyvip.dev/anyvip/api/v1alpha1"
+)
+
+// advice says what to do about some reasons.
+type advice map[api.Reason]string
+
+func (a advice) add(reason api.Reason) {
+	if text := allAdvice[reason]; text != "" {
+		a[reason] = text
+	}
+}
+
+func (a advice) print(w io.Writer) {
+	if len(a) > 0 {
+		fmt.Fprintln(w, "\nWhat to do:")
+	}
+	for _, reason := range slices.Sorted(maps.Keys(a)) {
+		fmt.Fprintf(w, "  %s: %s\n", reason, a[reason])
+	}
+}
+
+var allAdvice = advice{
 	api.ReasonCheckPending:       "Wait a moment: the first probe has not ended yet.",
 	api.ReasonBackendRefused:     "Nothing listens on the checked port. Start the backend on the node, or correct the port in healthChecks.",
 	api.ReasonBackendNotReady:    "The backend says that it is not ready. Read its log on the node; the route returns by itself.",
@@ -59,4 +83,21 @@ var advice = map[api.Reason]string{
 	api.ReasonNoNodes:         "Label the nodes that should announce, or correct the nodeSelector.",
 	api.ReasonNodeUnreachable: "Bring the node back, or delete it. If only its kubelet is down, it may still announce: ask the switch.",
 	api.ReasonAgentNotReady:   "See why the node's anyvip-agent pod is missing or not ready, with kubectl describe pod and kubectl logs in anyvip's namespace.",
+
+	api.ReasonOtherClass:        "Create the Service with type LoadBalancer and loadBalancerClass anyvip.dev/bgp. The class cannot be changed later.",
+	api.ReasonAwaitingManager:   "Wait a moment. If this lasts, see whether the anyvip-manager pod runs, and read its log.",
+	api.ReasonInvalidRequest:    "Correct the anyvip.dev/addresses annotation or spec.loadBalancerIP.",
+	api.ReasonNoPool:            "Create an AddressPool that is open to the namespace, or name one in the anyvip.dev/pool annotation.",
+	api.ReasonPoolExhausted:     "Add a CIDR to the AddressPool, delete a Service, or share an address by the anyvip.dev/share annotation.",
+	api.ReasonAddressNotAllowed: "Ask for an address in a pool that is open to the namespace: kubectl get addresspools lists them.",
+	api.ReasonAddressInUse:      "Ask for another address, or for none. The Service gets this one as soon as it is free.",
+	api.ReasonSharingConflict:   "Give the Services that share an address different ports, and the same externalTrafficPolicy.",
+	api.ReasonNotLabelled:       "The manager labels each Service, and Kubernetes copies that to its slices. Without a selector, label the slices or Endpoints yourself.",
+	api.ReasonNoAdvertisement:   "Create a VIPAdvertisement with services: {}, or label the Service to match one.",
+	api.ReasonNoEndpoints:       "See why no pod is ready, and that the Service's selector matches the pods.",
+	api.ReasonNoLocalEndpoints:  "Nothing, if other nodes announce it. Otherwise run a ready pod on a selected node, or use externalTrafficPolicy Cluster.",
+	api.ReasonNodeExcluded:      "Nothing, if other nodes announce it. Otherwise remove the label, or set services.includeExcludedNodes in the VIPAdvertisement.",
+	api.ReasonProxyNotReady:     "See whether kube-proxy, or what stands in for it, runs on the node, and read its log.",
+	api.ReasonNoCIDRs:           "For pods, have the controller manager allocate node CIDRs. For ClusterIPs, Kubernetes 1.33 or later is needed.",
+	api.ReasonNeedsAPI:          "Install the operator, or give the agent a kubeconfig.",
 }

@@ -18,7 +18,7 @@ func TestEveryReasonHasAdvice(t *testing.T) {
 		t.Fatal("found no reasons")
 	}
 	for _, r := range reasons {
-		if advice[v1alpha1.Reason(r[1])] == "" {
+		if allAdvice[v1alpha1.Reason(r[1])] == "" {
 			t.Errorf("why has no advice for %s", r[1])
 		}
 	}

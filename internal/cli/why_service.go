@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -29,9 +28,9 @@ type serviceExplanation struct {
 	Addresses []netip.Addr `json:"addresses,omitempty"`
 	Policy    string       `json:"externalTrafficPolicy,omitempty"`
 	// Faults are those of the Service itself.
-	Faults         []serviceFault             `json:"faults,omitempty"`
-	Advertisements []explanation              `json:"advertisements,omitempty"`
-	Advice         map[v1alpha1.Reason]string `json:"advice,omitempty"`
+	Faults         []serviceFault `json:"faults,omitempty"`
+	Advertisements []explanation  `json:"advertisements,omitempty"`
+	Advice         advice         `json:"advice,omitempty"`
 }
 
 type serviceFault struct {
@@ -82,7 +81,7 @@ func readService(ctx context.Context, c client.Client, name client.ObjectKey) (*
 // rules. Their reports add only what the API cannot show.
 func explainService(c overview.Cluster, svc *corev1.Service, endpoints []discoveryv1.EndpointSlice, node string) serviceExplanation {
 	s := service.Read(svc)
-	e := serviceExplanation{Service: s.String(), Addresses: s.Addresses, Policy: string(svc.Spec.ExternalTrafficPolicy), Advice: map[v1alpha1.Reason]string{}}
+	e := serviceExplanation{Service: s.String(), Addresses: s.Addresses, Policy: string(svc.Spec.ExternalTrafficPolicy), Advice: advice{}}
 	e.fault(service.Granted(svc).Fault)
 	if len(s.Addresses) == 0 {
 		if e.Faults == nil {
@@ -107,11 +106,11 @@ func explainService(c overview.Cluster, svc *corev1.Service, endpoints []discove
 			x := explainServiceRoutes(c, o, s, seen, node)
 			for _, entry := range x.Nodes {
 				if entry.Reason != v1alpha1.ReasonNotSelected {
-					e.advise(entry.Reason)
+					e.Advice.add(entry.Reason)
 				}
 			}
 			for _, cause := range x.Causes {
-				e.advise(cause.Reason)
+				e.Advice.add(cause.Reason)
 			}
 			e.Advertisements = append(e.Advertisements, x)
 		}
@@ -214,13 +213,7 @@ func heldOn(n overview.Node, advertisement string, addr netip.Addr) (why plan.Wh
 func (e *serviceExplanation) fault(why plan.Why) {
 	if !why.OK() {
 		e.Faults = append(e.Faults, serviceFault(why))
-		e.advise(why.Reason)
-	}
-}
-
-func (e *serviceExplanation) advise(r v1alpha1.Reason) {
-	if text := adviceFor(r); text != "" {
-		e.Advice[r] = text
+		e.Advice.add(why.Reason)
 	}
 }
 
@@ -237,31 +230,5 @@ func (e serviceExplanation) print(w io.Writer) {
 		fmt.Fprintln(w)
 		x.print(w)
 	}
-	if len(e.Advice) > 0 {
-		fmt.Fprintln(w, "\nWhat to do:")
-		for _, reason := range slices.Sorted(maps.Keys(e.Advice)) {
-			fmt.Fprintf(w, "  %s: %s\n", reason, e.Advice[reason])
-		}
-	}
-}
-
-func adviceFor(r v1alpha1.Reason) string { return cmp.Or(advice[r], serviceAdvice[r]) }
-
-var serviceAdvice = map[v1alpha1.Reason]string{
-	v1alpha1.ReasonOtherClass:        "Create the Service with type LoadBalancer and loadBalancerClass anyvip.dev/bgp. The class cannot be changed later.",
-	v1alpha1.ReasonAwaitingManager:   "Wait a moment. If this lasts, see whether the anyvip-manager pod runs, and read its log.",
-	v1alpha1.ReasonInvalidRequest:    "Correct the anyvip.dev/addresses annotation or spec.loadBalancerIP.",
-	v1alpha1.ReasonNoPool:            "Create an AddressPool that is open to the namespace, or name one in the anyvip.dev/pool annotation.",
-	v1alpha1.ReasonPoolExhausted:     "Add a CIDR to the AddressPool, delete a Service, or share an address by the anyvip.dev/share annotation.",
-	v1alpha1.ReasonAddressNotAllowed: "Ask for an address in a pool that is open to the namespace: kubectl get addresspools lists them.",
-	v1alpha1.ReasonAddressInUse:      "Ask for another address, or for none. The Service gets this one as soon as it is free.",
-	v1alpha1.ReasonSharingConflict:   "Give the Services that share an address different ports, and the same externalTrafficPolicy.",
-	v1alpha1.ReasonNotLabelled:       "The manager labels each Service, and Kubernetes copies that to its slices. Without a selector, label the slices or Endpoints yourself.",
-	v1alpha1.ReasonNoAdvertisement:   "Create a VIPAdvertisement with services: {}, or label the Service to match one.",
-	v1alpha1.ReasonNoEndpoints:       "See why no pod is ready, and that the Service's selector matches the pods.",
-	v1alpha1.ReasonNoLocalEndpoints:  "Nothing, if other nodes announce it. Otherwise run a ready pod on a selected node, or use externalTrafficPolicy Cluster.",
-	v1alpha1.ReasonNodeExcluded:      "Nothing, if other nodes announce it. Otherwise remove the label, or set services.includeExcludedNodes in the VIPAdvertisement.",
-	v1alpha1.ReasonProxyNotReady:     "See whether kube-proxy, or what stands in for it, runs on the node, and read its log.",
-	v1alpha1.ReasonNoCIDRs:           "For pods, have the controller manager allocate node CIDRs. For ClusterIPs, Kubernetes 1.33 or later is needed.",
-	v1alpha1.ReasonNeedsAPI:          "Install the operator, or give the agent a kubeconfig.",
+	e.Advice.print(w)
 }

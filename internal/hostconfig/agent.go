@@ -69,12 +69,11 @@ func NewAgent(spec v1alpha1.HostAgent, peers []v1alpha1.BGPPeer, secret SecretRe
 
 	objects.Config.Secrets = model.Secrets{}
 	for _, ref := range objects.Config.SecretRefs() {
-		if objects.Config.Secrets[ref.Name] == nil {
-			objects.Config.Secrets[ref.Name] = map[string][]byte{}
-		}
-		if objects.Config.Secrets[ref.Name][ref.Key], err = secret(ref); err != nil {
+		value, err := secret(ref)
+		if err != nil {
 			return nil, err
 		}
+		objects.Config.Secrets.Set(ref, value)
 	}
 	config, err := install.NewConfig(objects)
 	return &Agent{config, spec.Download}, err

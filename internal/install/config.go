@@ -61,10 +61,7 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: before a cluster exists, a Secret must be a manifest in the config", err)
 		}
-		if secrets[ref.Name] == nil {
-			secrets[ref.Name] = map[string][]byte{}
-		}
-		secrets[ref.Name][ref.Key] = []byte(value)
+		secrets.Set(ref, []byte(value))
 	}
 	for _, name := range slices.Sorted(maps.Keys(secrets)) {
 		add("v1", "Secret", metav1.ObjectMeta{Name: name, Namespace: v1alpha1.DefaultNamespace}, "data", secrets[name])

@@ -8,24 +8,18 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"anyvip.dev/anyvip/internal/statedir"
 )
 
 // Where the agent lives on a host. The DaemonSet mounts the same two folders.
 const (
 	configDir = "/etc/anyvip"
-	stateDir  = "/var/lib/anyvip"
 
 	// AgentPath is where the systemd unit expects the agent's binary.
 	AgentPath = "/usr/local/bin/anyvip-agent"
 	// UnitName is the name of the agent's systemd unit.
 	UnitName = "anyvip-agent.service"
-)
-
-// Labels that say what a node is for.
-const (
-	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
-	WorkerLabel       = "node-role.kubernetes.io/worker"
-	masterLabel       = "node-role.kubernetes.io/master"
 )
 
 // Host is what the agent must know of its node before a Node object tells it.
@@ -39,7 +33,7 @@ type Host struct {
 // args are the agent's arguments on h. Validation leaves no character in them
 // that a unit file or a pod would give a meaning to.
 func (h Host) args() ([]string, error) {
-	args := []string{"--config=" + configDir, "--state-dir=" + stateDir}
+	args := []string{"--config=" + configDir, "--state-dir=" + statedir.Default}
 	if h.Name != "" {
 		if faults := validation.IsDNS1123Subdomain(h.Name); len(faults) > 0 {
 			return nil, fmt.Errorf("node name %q: %s", h.Name, strings.Join(faults, "; "))

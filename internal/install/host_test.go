@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/manifest"
 )
 
@@ -92,7 +93,7 @@ func TestIncompleteConfigIsRefused(t *testing.T) {
 
 func TestUnitCarriesTheHostsIdentity(t *testing.T) {
 	c := newConfig(t, wholeYAML)
-	files, err := c.Systemd(Host{Name: "cp1", Labels: labels.Set{ControlPlaneLabel: "", "rack": "1"}})
+	files, err := c.Systemd(Host{Name: "cp1", Labels: labels.Set{v1alpha1.ControlPlaneLabel: "", "rack": "1"}})
 	if err != nil {
 		t.Fatal(err)
 	}

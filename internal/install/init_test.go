@@ -10,6 +10,8 @@ import (
 	"unicode/utf16"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
 )
 
 //go:embed testdata/install-config.yaml
@@ -99,7 +101,7 @@ func TestInitForOtherClusters(t *testing.T) {
 	}
 	// kubeadm leaves the label empty; k3s and RKE2 set it to true.
 	for _, value := range []string{"", "true"} {
-		if !api.Nodes.Matches(labels.Set{ControlPlaneLabel: value}) {
+		if !api.Nodes.Matches(labels.Set{v1alpha1.ControlPlaneLabel: value}) {
 			t.Errorf("a control plane node labelled %q is not selected", value)
 		}
 	}

@@ -3,6 +3,8 @@ package install
 import (
 	"encoding/base64"
 	"fmt"
+
+	"anyvip.dev/anyvip/internal/statedir"
 )
 
 // Kubeadm returns the files, by absolute path, with which a kubelet runs the agent as a static pod.
@@ -15,7 +17,7 @@ func (c *Config) Kubeadm(h Host, image string) ([]File, error) {
 		return nil, err
 	}
 	pod := expand("static-pod.yaml", map[string]any{
-		"Image": image, "Args": args, "NeedsName": h.Name == "", "ConfigDir": configDir, "StateDir": stateDir,
+		"Image": image, "Args": args, "NeedsName": h.Name == "", "ConfigDir": configDir, "StateDir": statedir.Default,
 	})
 	return []File{c.file(), {"/etc/kubernetes/manifests/anyvip.yaml", 0o600, pod}}, nil
 }

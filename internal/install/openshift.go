@@ -10,13 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/config"
 	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/plan"
 )
 
 const (
-	apiAdvertisement = "api"
-	fetchPath        = "/usr/local/bin/anyvip-fetch"
+	fetchPath = "/usr/local/bin/anyvip-fetch"
 
 	// The names of our files among the installer's manifests begin with these.
 	manifestPrefix = "99_anyvip_"
@@ -26,8 +27,8 @@ const (
 
 // The labels that OpenShift's kubelets give their Nodes.
 var (
-	master = Host{Labels: labels.Set{ControlPlaneLabel: "", masterLabel: ""}}
-	worker = Host{Labels: labels.Set{WorkerLabel: ""}}
+	master = Host{Labels: labels.Set{v1alpha1.ControlPlaneLabel: "", v1alpha1.MasterLabel: ""}}
+	worker = Host{Labels: labels.Set{v1alpha1.WorkerLabel: ""}}
 )
 
 // hostIgnition runs the agent on h, from a binary that it copies out of image.
@@ -77,9 +78,9 @@ func (c *Config) manifests(image string, operator bool) ([]File, error) {
 // checkOpenShift refuses a config with which the install would hang.
 // installConfig is the installer's copy of that file, or empty.
 func (c *Config) checkOpenShift(installConfig string) error {
-	i := slices.IndexFunc(c.model.Advertisements, func(a model.Advertisement) bool { return a.Name == apiAdvertisement })
+	i := slices.IndexFunc(c.model.Advertisements, func(a model.Advertisement) bool { return a.Name == plan.BootstrapAdvertisement })
 	if i < 0 {
-		return fmt.Errorf("the config has no VIPAdvertisement named %q, which is the one that the bootstrap machine announces", apiAdvertisement)
+		return fmt.Errorf("the config has no VIPAdvertisement named %q, which is the one that the bootstrap machine announces", plan.BootstrapAdvertisement)
 	}
 	api := c.model.Advertisements[i]
 	switch {

@@ -77,7 +77,7 @@ func (m Machine) report(peers []labels.Selector) Report {
 		r.Uplinks = n
 	}
 	if m.Node != nil {
-		r.Node, r.Drain = m.Node.Name, m.Node.Annotations[DrainAnnotation]
+		r.Node, r.Drain = m.Node.Name, m.Node.Annotations[v1alpha1.Metal3DrainAnnotation]
 	}
 
 	// The agent knows which peers apply. Before it runs, selectors alone can tell.

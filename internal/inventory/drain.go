@@ -10,9 +10,6 @@ import (
 	"anyvip.dev/anyvip/api/v1alpha1"
 )
 
-// DrainAnnotation drains a Node whose host is about to go.
-const DrainAnnotation = v1alpha1.DrainAnnotationPrefix + "metal3"
-
 // Drains returns, by Node name, why each Node should be drained.
 //
 // One ready control-plane Node is always left: a drain outlasts a reboot, and
@@ -46,24 +43,24 @@ func Drains(machines []Machine, nodes []corev1.Node) map[string]string {
 }
 
 func drained(n *corev1.Node) bool {
-	_, ok := n.Annotations[DrainAnnotation]
+	_, ok := n.Annotations[v1alpha1.Metal3DrainAnnotation]
 	return ok
 }
 
 // servesAPI reports whether n is a ready control-plane Node that nobody else drains.
 func servesAPI(n *corev1.Node) bool {
 	for key := range n.Annotations {
-		if strings.HasPrefix(key, v1alpha1.DrainAnnotationPrefix) && key != DrainAnnotation {
+		if strings.HasPrefix(key, v1alpha1.DrainAnnotationPrefix) && key != v1alpha1.Metal3DrainAnnotation {
 			return false
 		}
 	}
-	_, controlPlane := n.Labels["node-role.kubernetes.io/control-plane"]
-	_, master := n.Labels["node-role.kubernetes.io/master"]
-	return (controlPlane || master) && n.DeletionTimestamp == nil && NodeReady(n)
+	_, controlPlane := n.Labels[v1alpha1.ControlPlaneLabel]
+	_, master := n.Labels[v1alpha1.MasterLabel]
+	return (controlPlane || master) && n.DeletionTimestamp == nil && ready(n)
 }
 
-// NodeReady reports whether the kubelet says that its Node is ready.
-func NodeReady(n *corev1.Node) bool {
+// ready reports whether the kubelet says that its Node is ready.
+func ready(n *corev1.Node) bool {
 	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})

@@ -143,7 +143,7 @@ func TestOneControlPlaneNodeIsLeft(t *testing.T) {
 			if kind != 'N' {
 				n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 			}
-			n.Annotations = map[rune]map[string]string{'D': {DrainAnnotation: "x"}, 'A': {v1alpha1.DrainAnnotationPrefix + "admin": "x"}}[kind]
+			n.Annotations = map[rune]map[string]string{'D': {v1alpha1.Metal3DrainAnnotation: "x"}, 'A': {v1alpha1.DrainAnnotationPrefix + "admin": "x"}}[kind]
 			machines = append(machines, Machine{Host: h, Node: n})
 		}
 		if got := strings.Join(slices.Sorted(maps.Keys(Drains(machines, nodes))), ""); got != want {

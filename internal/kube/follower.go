@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -15,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"anyvip.dev/anyvip/internal/model"
 )
 
 // follower mirrors one kind of object.
@@ -88,9 +89,6 @@ func items[T metav1.Object](f *follower) []T {
 	for _, obj := range f.List() {
 		all = append(all, obj.(T))
 	}
-	// Oldest first: where two objects want one thing, the newcomer loses.
-	slices.SortFunc(all, func(a, b T) int {
-		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
-	})
+	slices.SortFunc(all, func(a, b T) int { return model.OldestFirst(a, b) })
 	return all
 }

@@ -5,10 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
-)
 
-// account is the agents' ServiceAccount. It owns their DaemonSet.
-const account = "anyvip-agent"
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
 
 // installation notices an uninstall. That may leave the resources in the API, or take
 // away the right to see them go, and a day-0 agent would then honour their cached copies
@@ -29,7 +28,7 @@ func (c *Client) newInstallation() *installation {
 }
 
 func (i *installation) follow(ctx context.Context, core *rest.RESTClient, namespace string) {
-	go i.accounts.run(ctx, core, namespace, "metadata.name="+account)
+	go i.accounts.run(ctx, core, namespace, "metadata.name="+v1alpha1.AgentName)
 	go i.namespaces.run(ctx, core, "", "metadata.name="+namespace)
 }
 

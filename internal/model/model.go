@@ -5,8 +5,11 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 )
@@ -60,4 +63,9 @@ func (s Secrets) Set(ref v1alpha1.SecretKeyRef, value []byte) {
 	maps.Copy(data, s[ref.Name])
 	data[ref.Key] = value
 	s[ref.Name] = data
+}
+
+// OldestFirst orders the API's objects. Where two want one thing, the newcomer loses.
+func OldestFirst(a, b metav1.Object) int {
+	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
 }

@@ -14,11 +14,8 @@ import (
 	"anyvip.dev/anyvip/api/v1alpha1"
 )
 
-// AgentName is the name of the agents' DaemonSet and service account.
-const AgentName = "anyvip-agent"
-
 // AgentPods selects the DaemonSet's pods.
-var AgentPods = labels.SelectorFromSet(labels.Set{"app.kubernetes.io/name": AgentName})
+var AgentPods = labels.SelectorFromSet(labels.Set{"app.kubernetes.io/name": v1alpha1.AgentName})
 
 // Snapshot is all that an overview is made from. It may share memory with a
 // cache, and must not be changed.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"testing"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -63,12 +62,6 @@ func static(name, address string, spec ...string) string {
 
 func checked(name, address, check string) string {
 	return lab.Manifest("VIPAdvertisement", name, "addresses: ["+address+"]", "healthChecks: [{timeout: 5s, "+check+"}]", "drainTime: 0s")
-}
-
-func waitProblem(a *lab.Agent, reason v1alpha1.Reason) v1alpha1.Problem {
-	is := func(p v1alpha1.Problem) bool { return p.Reason == reason }
-	problems := a.WaitStatus(func(s v1alpha1.NodeStatus) bool { return slices.ContainsFunc(s.Problems, is) }).Problems
-	return problems[slices.IndexFunc(problems, is)]
 }
 
 // served fails the test unless every request of the load succeeded.

@@ -27,7 +27,7 @@ func TestAPIVIPNeedsNoAPI(t *testing.T) {
 	api.Kubectl("", "wait", "--for=condition=Established", "crd", "--all")
 	agent = forbidden.StartAgent(f.Peers(lab.PatientBFD)+static("other", otherVIP), "--kubeconfig", f.Kubeconfig(api.URL, "nobody"))
 	leaf.WaitVia(otherVIP, "forbidden")
-	if p := waitProblem(agent, v1alpha1.ReasonAPIUnreachable); !strings.Contains(p.Message, "forbidden") {
+	if p := agent.WaitProblem(v1alpha1.ReasonAPIUnreachable); !strings.Contains(p.Message, "forbidden") {
 		t.Errorf("the problem does not name the refusal: %+v", p)
 	}
 

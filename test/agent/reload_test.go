@@ -53,7 +53,7 @@ func TestBadReloadChangesNothing(t *testing.T) {
 		{"", "no resources"},
 	} {
 		r.n1.Configure(bad.file)
-		if p := waitProblem(r.n1.Agent, v1alpha1.ReasonInvalidConfig); !strings.Contains(p.Message, bad.named) {
+		if p := r.n1.Agent.WaitProblem(v1alpha1.ReasonInvalidConfig); !strings.Contains(p.Message, bad.named) {
 			t.Errorf("%q is not named: %+v", bad.named, p)
 		}
 		r.n1.Backend.WaitProbes(2)

@@ -82,9 +82,9 @@ func Start(t testing.TB, opts Options) *Server {
 		ips = append(ips, net.ParseIP(a))
 	}
 	certs, key, err := cert.GenerateSelfSignedCertKey(ip, ips, []string{"localhost", "kubernetes.default.svc"})
-	must(t, err)
+	lab.Must(t, err)
 	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
-	must(t, err)
+	lab.Must(t, err)
 	s.CAFile, s.SigningKeyFile = s.write("tls.crt", string(certs)), s.write("signing.key", string(signingKey))
 	token := rand.Text()
 	s.Admin = Identity{s, &rest.Config{Host: "https://" + s.Address, BearerToken: token, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: certs}}}
@@ -143,7 +143,7 @@ func (s *Server) Apply(yaml string) {
 
 func (s *Server) write(name, content string) string {
 	path := filepath.Join(s.dir, name)
-	must(s.t, os.WriteFile(path, []byte(content), 0o600))
+	lab.Must(s.t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -157,12 +157,5 @@ func Eventually(t testing.TB, what string, check func() error) {
 			t.Fatalf("waiting until %s: %v", what, err)
 		}
 		time.Sleep(100 * time.Millisecond)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

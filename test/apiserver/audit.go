@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+
+	"anyvip.dev/anyvip/test/lab"
 )
 
 const auditPolicy = `
@@ -30,12 +32,12 @@ func (r Request) IsWrite() bool { return r.Verb != "get" && r.Verb != "list" && 
 func (s *Server) Requests() []Request {
 	s.t.Helper()
 	log, err := os.ReadFile(filepath.Join(s.dir, "audit.json"))
-	must(s.t, err)
+	lab.Must(s.t, err)
 	var requests []Request
 	// The last line may be half written.
 	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
 		var r Request
-		must(s.t, json.Unmarshal(line, &r))
+		lab.Must(s.t, json.Unmarshal(line, &r))
 		requests = append(requests, r)
 	}
 	return requests

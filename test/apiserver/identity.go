@@ -53,7 +53,7 @@ func (s *Server) token(namespace, name string, boundTo *authenticationv1.BoundOb
 	s.t.Helper()
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: boundTo}}
-	must(s.t, s.Client.SubResource("token").Create(s.t.Context(), account, request))
+	lab.Must(s.t, s.Client.SubResource("token").Create(s.t.Context(), account, request))
 	config := rest.CopyConfig(s.Admin.Config)
 	config.BearerToken = request.Status.Token
 	return Identity{s, config}
@@ -70,7 +70,7 @@ func (id Identity) At(address string) Identity {
 func (id Identity) Client() client.WithWatch {
 	id.s.t.Helper()
 	c, err := client.NewWithWatch(id.Config, client.Options{Scheme: Scheme})
-	must(id.s.t, err)
+	lab.Must(id.s.t, err)
 	return c
 }
 
@@ -78,7 +78,7 @@ func (id Identity) Client() client.WithWatch {
 func (id Identity) Kubeconfig() string {
 	id.s.t.Helper()
 	path := filepath.Join(id.s.dir, "kubeconfig-"+rand.Text())
-	must(id.s.t, clientcmd.WriteToFile(clientcmdapi.Config{
+	lab.Must(id.s.t, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: id.Config.Host, CertificateAuthorityData: id.Config.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {Token: id.Config.BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
@@ -103,6 +103,6 @@ func (id Identity) Kubectl(stdin string, args ...string) (string, error) {
 func (id Identity) MustKubectl(stdin string, args ...string) string {
 	id.s.t.Helper()
 	out, err := id.Kubectl(stdin, args...)
-	must(id.s.t, err)
+	lab.Must(id.s.t, err)
 	return out
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"anyvip.dev/anyvip/test/lab"
 )
 
 // Process is a program that runs beside the server, until it is stopped or the test ends.
@@ -24,12 +26,12 @@ func (s *Server) RunManager(path string, args ...string) *Process {
 func (s *Server) run(path string, args ...string) *Process {
 	s.t.Helper()
 	log, err := os.CreateTemp(s.dir, "*.log")
-	must(s.t, err)
+	lab.Must(s.t, err)
 	defer log.Close()
 	p := &Process{exec.Command(path, args...), log.Name(), make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(s.t, p.cmd.Start())
+	lab.Must(s.t, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait()
 		close(p.done)

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -24,19 +23,6 @@ const (
 	// watchFor is how long clients go on after the routes have settled.
 	watchFor = 1500 * time.Millisecond
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func hasProblem(reason v1alpha1.Reason) func(v1alpha1.NodeStatus) bool {
-	return func(s v1alpha1.NodeStatus) bool {
-		return slices.ContainsFunc(s.Problems, func(p v1alpha1.Problem) bool { return p.Reason == reason })
-	}
-}
 
 type blow struct {
 	fault

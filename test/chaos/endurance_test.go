@@ -28,18 +28,14 @@ var (
 // metric sums the series of one metric of the agent on a host.
 func metric(t testing.TB, h *lab.Host, name string) (sum float64) {
 	t.Helper()
-	resp, err := h.Client(lab.Patience).Get("http://127.0.0.1:9179/metrics")
-	must(t, err)
-	defer resp.Body.Close()
-	text, err := io.ReadAll(resp.Body)
-	must(t, err)
-	found := regexp.MustCompile(`(?m)^`+name+`(?:\{.*\})? (\S+)$`).FindAllSubmatch(text, -1)
+	text := h.Page("/metrics")
+	found := regexp.MustCompile(`(?m)^`+name+`(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(text, -1)
 	if found == nil {
 		t.Fatalf("no %s among:\n%s", name, text)
 	}
 	for _, m := range found {
-		value, err := strconv.ParseFloat(string(m[1]), 64)
-		must(t, err)
+		value, err := strconv.ParseFloat(m[1], 64)
+		lab.Must(t, err)
 		sum += value
 	}
 	return sum
@@ -73,7 +69,7 @@ func TestNoFalseAlarms(t *testing.T) {
 		busy.Start("timeout", fmt.Sprint(saturateFor.Seconds()), "sh", "-c", "while :; do :; done")
 	}
 	client, err := rest.HTTPClientFor(busy.api.Config())
-	must(t, err)
+	lab.Must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), *saturateFor)
 	defer cancel()
 	var listers sync.WaitGroup

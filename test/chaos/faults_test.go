@@ -66,18 +66,18 @@ var faults = []fault{
 	{"state corrupt, agent killed and restarted", nil, byRestartTime, false, func(w *world, m *master, _ int) func() {
 		m.Agent.Kill()
 		for _, name := range []string{"objects.json", "peers.json", "local.json"} {
-			must(w.t, os.WriteFile(filepath.Join(m.StateDir(), name), []byte(`{"format":1,"da`), 0o600))
+			lab.Must(w.t, os.WriteFile(filepath.Join(m.StateDir(), name), []byte(`{"format":1,"da`), 0o600))
 		}
 		w.startAgent(m)
 		return nothing
 	}},
 	{"state unwritable", nil, atOnce, true, func(w *world, m *master, _ int) func() {
 		limit := func(size uint64) {
-			must(w.t, unix.Prlimit(m.Agent.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
+			lab.Must(w.t, unix.Prlimit(m.Agent.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
 		}
 		limit(0)
 		m.api.Kubectl("", "label", "node", m.Name, "--overwrite", fmt.Sprint("edit=", time.Now().UnixNano()))
-		m.Agent.WaitStatus(hasProblem(v1alpha1.ReasonStateError))
+		m.Agent.WaitProblem(v1alpha1.ReasonStateError)
 		return func() { limit(unix.RLIM_INFINITY) }
 	}},
 	{"manager killed", nil, atOnce, true, func(w *world, _ *master, _ int) func() {
@@ -128,7 +128,7 @@ var faults = []fault{
 	}},
 	{"bad file", nil, atOnce, false, func(w *world, m *master, _ int) func() {
 		m.Configure(w.files + webAdvertisement("stray", "10.200.9.9") + "---\nkind: [")
-		m.Agent.WaitStatus(hasProblem(v1alpha1.ReasonInvalidConfig))
+		m.Agent.WaitProblem(v1alpha1.ReasonInvalidConfig)
 		return func() { m.Configure(w.files) }
 	}},
 	{"wrong AS for one switch", nil, byProbes, true, func(_ *world, m *master, uplink int) func() {

@@ -55,7 +55,7 @@ func Start(t lab.T, l *lab.Lab, o Options) *Cluster {
 	c.endpoint = cmp.Or(o.Endpoint, api.URL)
 	var err error
 	c.Client, err = client.New(api.Config(), client.Options{Scheme: apiserver.Scheme})
-	must(t, err)
+	lab.Must(t, err)
 
 	common := []string{"--kubeconfig=" + l.Kubeconfig(api.URL, "admin", "system:masters"), "--leader-elect=false", "--secure-port=0"}
 	first.Node.Start(lab.Tool(t, "kube-scheduler"), common...)
@@ -68,7 +68,7 @@ func Start(t lab.T, l *lab.Lab, o Options) *Cluster {
 		if i < len(o.ControlPlane) {
 			node.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
 		}
-		must(t, c.Client.Create(context.Background(), node))
+		lab.Must(t, c.Client.Create(context.Background(), node))
 		m.InstallCNI(subnet)
 		c.StartNode(m, images...)
 	}

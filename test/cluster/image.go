@@ -19,7 +19,7 @@ const (
 func Anyvip(t lab.T, l *lab.Lab) string {
 	t.Helper()
 	dockerfile, err := os.ReadFile(filepath.Join(lab.Root(t), "Dockerfile"))
-	must(t, err)
+	lab.Must(t, err)
 	return build(t, l, Image, string(dockerfile), lab.Binary(t, "anyvip-agent"), lab.Binary(t, "anyvip-manager"), lab.Binary(t, "anyvip"))
 }
 
@@ -37,7 +37,7 @@ func GoImage(t lab.T, l *lab.Lab, name, pkg string) string {
 	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, pkg)
 	cmd.Dir, cmd.Env = lab.Root(t), append(os.Environ(), "CGO_ENABLED=0")
 	_, err := output(cmd)
-	must(t, err)
+	lab.Must(t, err)
 	return ScratchImage(t, l, name, program)
 }
 
@@ -52,14 +52,14 @@ func ScratchImage(t lab.T, l *lab.Lab, name string, programs ...string) string {
 func build(t lab.T, l *lab.Lab, name, dockerfile string, programs ...string) string {
 	t.Helper()
 	dir, err := os.MkdirTemp(l.Dir, "image")
-	must(t, err)
+	lab.Must(t, err)
 	context, archive := filepath.Join(dir, "context"), filepath.Join(dir, "image.tar")
-	must(t, os.MkdirAll(filepath.Join(context, "bin"), 0o755))
-	must(t, os.WriteFile(filepath.Join(context, "Dockerfile"), []byte(dockerfile), 0o644))
+	lab.Must(t, os.MkdirAll(filepath.Join(context, "bin"), 0o755))
+	lab.Must(t, os.WriteFile(filepath.Join(context, "Dockerfile"), []byte(dockerfile), 0o644))
 	_, err = output(exec.Command("cp", append([]string{"--target-directory", filepath.Join(context, "bin")}, programs...)...))
-	must(t, err)
+	lab.Must(t, err)
 	_, err = output(exec.Command("buildah", "--storage-driver=vfs", "--root", filepath.Join(dir, "root"), "--runroot", filepath.Join(dir, "run"),
 		"bud", "--isolation=chroot", "--pull-never", "--format=docker", "--tag", "docker-archive:"+archive+":"+name, context))
-	must(t, err)
+	lab.Must(t, err)
 	return archive
 }

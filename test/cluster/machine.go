@@ -83,7 +83,7 @@ func (m *Machine) Start(program string, args ...string) *lab.Process {
 func (m *Machine) Run(program string, args ...string) string {
 	m.t.Helper()
 	out, err := output(m.Command(program, args...))
-	must(m.t, err)
+	lab.Must(m.t, err)
 	return out
 }
 
@@ -93,11 +93,4 @@ func output(cmd *exec.Cmd) (string, error) {
 		err = fmt.Errorf("%s: %w\n%s", cmd, err, out)
 	}
 	return string(out), err
-}
-
-func must(t lab.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("cluster: %v", err)
-	}
 }

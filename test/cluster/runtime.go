@@ -44,7 +44,7 @@ func (m *Machine) StartContainerd(archives ...string) {
 	m.t.Helper()
 	// Told that it is rootless, runc carries on where it cannot make cgroups.
 	runc := m.WriteFile("/etc/containerd/runc", "#!/bin/sh\nexec runc --rootless=true \"$@\"\n")
-	must(m.t, os.Chmod(m.Path(runc), 0o755))
+	lab.Must(m.t, os.Chmod(m.Path(runc), 0o755))
 	m.WriteFile("/etc/containerd/config.toml", containerdConfig)
 	m.Start("containerd", "--log-level=warn")
 	m.lab.Wait(func() error {

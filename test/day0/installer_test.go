@@ -56,7 +56,7 @@ func anyvip(args ...string) (string, error) {
 func mustAnyvip(t testing.TB, args ...string) string {
 	t.Helper()
 	out, err := anyvip(args...)
-	must(t, err)
+	lab.Must(t, err)
 	return out
 }
 
@@ -83,17 +83,17 @@ func (i *installer) render(flags ...string) (string, error) {
 func (i *installer) mustRender(flags ...string) string {
 	i.t.Helper()
 	out, err := i.render(flags...)
-	must(i.t, err)
+	lab.Must(i.t, err)
 	return out
 }
 
 func (i *installer) createManifests() {
 	path := filepath.Join(i.dir, "install-config.yaml")
 	configMap, err := yaml.Marshal(map[string]any{"kind": "ConfigMap", "data": map[string]string{"install-config": read(i.t, path)}})
-	must(i.t, err)
+	lab.Must(i.t, err)
 	write(i.t, filepath.Join(i.dir, "manifests/cluster-config.yaml"), string(configMap))
 	write(i.t, filepath.Join(i.dir, "openshift/openshift-install-manifests.yaml"), "{kind: ConfigMap, data: {version: v4.19.0}}\n")
-	must(i.t, os.Remove(path))
+	lab.Must(i.t, os.Remove(path))
 }
 
 // createIgnitionConfigs moves the manifests into bootstrap.ign.
@@ -102,11 +102,11 @@ func (i *installer) createIgnitionConfigs(pullSecret string) {
 	embed(&c, "/root/.docker/config.json", pullSecret)
 	for _, dir := range []string{"manifests", "openshift"} {
 		names, err := fs.Glob(os.DirFS(i.dir), dir+"/*")
-		must(i.t, err)
+		lab.Must(i.t, err)
 		for _, name := range names {
 			embed(&c, "/opt/openshift/"+name, read(i.t, i.dir, name))
 		}
-		must(i.t, os.RemoveAll(filepath.Join(i.dir, dir)))
+		lab.Must(i.t, os.RemoveAll(filepath.Join(i.dir, dir)))
 	}
 	write(i.t, filepath.Join(i.dir, "bootstrap.ign"), toJSON(i.t, c))
 }
@@ -123,7 +123,7 @@ func embed(c *types.Config, path, content string) {
 func toJSON(t testing.TB, v any) string {
 	t.Helper()
 	data, err := json.Marshal(v)
-	must(t, err)
+	lab.Must(t, err)
 	return string(data)
 }
 
@@ -131,11 +131,11 @@ func toJSON(t testing.TB, v any) string {
 func unpack(t testing.TB, ignition string) map[string]string {
 	t.Helper()
 	c, _, err := v3_2.Parse([]byte(ignition))
-	must(t, err)
+	lab.Must(t, err)
 	files := map[string]string{}
 	for _, f := range c.Storage.Files {
 		url, err := dataurl.DecodeString(*f.Contents.Source)
-		must(t, err)
+		lab.Must(t, err)
 		files[f.Path] = string(url.Data)
 	}
 	return files
@@ -154,7 +154,7 @@ func poolIgnition(t testing.TB, bootstrap, pool string) string {
 		if !strings.HasPrefix(path, "/opt/openshift/openshift/") {
 			continue
 		}
-		must(t, yaml.Unmarshal([]byte(content), &mc))
+		lab.Must(t, yaml.Unmarshal([]byte(content), &mc))
 		if mc.Kind == "MachineConfig" && mc.Metadata.Labels["machineconfiguration.openshift.io/role"] == pool {
 			embed(&mc.Spec.Config, "/var/lib/kubelet/config.json", files["/root/.docker/config.json"])
 			return toJSON(t, mc.Spec.Config)

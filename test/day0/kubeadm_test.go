@@ -76,7 +76,7 @@ func TestKubeadm(t *testing.T) {
 	c.kubectl("wait", "--for=condition=Ready", "vipadvertisement/api", "--timeout=3m")
 	waitRequests(c.Lab, load, 200) // past the graceful restart time
 	report := load.Stop()
-	must(t, report.Err())
+	lab.Must(t, report.Err())
 	t.Logf("%d requests, none failed", len(report))
 	for _, changes := range routes {
 		if len(changes()) > 1 {
@@ -121,7 +121,7 @@ func (c *kubeadmCluster) prepare(config string) {
 		for name, patch := range patches {
 			m.WriteFile("/etc/kubernetes/patches/"+name+".yaml", patch)
 		}
-		must(t, os.Chmod(m.Path(m.WriteFile("/var/lib/bin/systemctl", read(t, "testdata/systemctl"))), 0o755))
+		lab.Must(t, os.Chmod(m.Path(m.WriteFile("/var/lib/bin/systemctl", read(t, "testdata/systemctl"))), 0o755))
 		c.startKubelet(m)
 		m.Run(lab.Binary(t, "anyvip"), "render", "kubeadm", "--config", m.WriteFile("/etc/anyvip.yaml", read(t, config)), "--dir=/")
 	}
@@ -136,14 +136,14 @@ func (c *kubeadmCluster) prepare(config string) {
 
 func loader(t *testing.T, program string) string {
 	f, err := elf.Open(program)
-	must(t, err)
+	lab.Must(t, err)
 	defer f.Close()
 	section := f.Section(".interp")
 	if section == nil {
 		return ""
 	}
 	path, err := section.Data()
-	must(t, err)
+	lab.Must(t, err)
 	return strings.TrimRight(string(path), "\x00")
 }
 

@@ -17,24 +17,17 @@ import (
 	"anyvip.dev/anyvip/test/lab"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t testing.TB, path ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
+	lab.Must(t, err)
 	return string(data)
 }
 
 func write(t testing.TB, path, content string) string {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	lab.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	lab.Must(t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }
 
@@ -85,9 +78,9 @@ func (m *machine) newCgroup() *os.File {
 	m.t.Helper()
 	root, _, _ := strings.Cut(m.Run("findmnt", "--noheadings", "--output=TARGET", "--types=cgroup2"), "\n")
 	dir, err := os.MkdirTemp(root, "anyvip-")
-	must(m.t, err)
+	lab.Must(m.t, err)
 	m.t.Cleanup(func() {
-		must(m.t, os.WriteFile(filepath.Join(dir, "cgroup.kill"), []byte("1"), 0))
+		lab.Must(m.t, os.WriteFile(filepath.Join(dir, "cgroup.kill"), []byte("1"), 0))
 		m.lab.Wait(func() error {
 			var dirs []string
 			_ = filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
@@ -104,7 +97,7 @@ func (m *machine) newCgroup() *os.File {
 		})
 	})
 	f, err := os.Open(dir)
-	must(m.t, err)
+	lab.Must(m.t, err)
 	return f
 }
 
@@ -135,7 +128,7 @@ func (m *machine) try(args ...string) (string, error) {
 func (m *machine) run(args ...string) string {
 	m.t.Helper()
 	out, err := m.try(args...)
-	must(m.t, err)
+	lab.Must(m.t, err)
 	return out
 }
 

@@ -158,7 +158,7 @@ func (c *openShift) bootMasters() {
 		c.Until(leaf.Name+" prefers bootstrap", func() bool { return slices.Equal(leaf.Via(lab.VIP), c.towardsBootstrap(leaf)) })
 	}
 	c.Client.WaitAnswers(apiURL, "bootstrap")
-	must(c.t, ironic.Stop().Err())
+	lab.Must(c.t, ironic.Stop().Err())
 }
 
 func (c *openShift) towardsBootstrap(leaf *lab.Switch) []string {
@@ -192,7 +192,7 @@ func (c *openShift) stallBootstrapAPI() {
 	waitRequests(c.Lab, ironic, 20)
 	c.api[c.bootstrap].Signal(syscall.SIGCONT)
 	waitChecks(true)
-	must(c.t, ironic.Stop().Err())
+	lab.Must(c.t, ironic.Stop().Err())
 }
 
 // waitRequests lets a load make n more requests.
@@ -242,7 +242,7 @@ func (c *openShift) destroyBootstrap() {
 	c.bootstrap.powerOff()
 	c.Until("the leaf has lost bootstrap", func() bool { return !slices.Contains(c.Racks[0].Leaf.Established(), "bootstrap") })
 	waitRequests(c.Lab, load, 10)
-	must(c.t, load.Stop().Err())
+	lab.Must(c.t, load.Stop().Err())
 }
 
 func (c *openShift) addWorkers() {

@@ -31,11 +31,11 @@ func startRegistry(t testing.TB, f *lab.Fabric) *registry {
 	archive := tar.NewWriter(&layer)
 	for _, name := range []string{"anyvip", "anyvip-agent"} {
 		program := read(t, lab.Binary(t, name))
-		must(t, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(program))}))
+		lab.Must(t, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(program))}))
 		_, err := archive.Write([]byte(program))
-		must(t, err)
+		lab.Must(t, err)
 	}
-	must(t, archive.Close())
+	lab.Must(t, archive.Close())
 
 	blobs := map[string][]byte{}
 	add := func(data []byte) string {

@@ -25,7 +25,7 @@ const anyImage = "registry.example.com/anyvip:v1"
 func snapshot(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	files := map[string]string{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
+	lab.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
 		if err == nil && !e.IsDir() {
 			files[name] = read(t, dir, name)
 		}
@@ -75,14 +75,14 @@ func TestPatchLosesNothing(t *testing.T) {
 			{"name": "anyvip-agent.service", "dropins": [{"name": "own.conf", "contents": "[Service]\nNice=0\n"}]}]}}`
 	// The file may be a link into a web server's folder.
 	target := write(t, filepath.Join(t.TempDir(), "served.ign"), original)
-	must(t, os.Chmod(target, 0o640))
-	must(t, os.Symlink(target, filepath.Join(i.dir, "bootstrap.ign")))
+	lab.Must(t, os.Chmod(target, 0o640))
+	lab.Must(t, os.Symlink(target, filepath.Join(i.dir, "bootstrap.ign")))
 	i.mustRender()
 
 	decode := func(text string) (v any) {
 		dec := json.NewDecoder(strings.NewReader(text))
 		dec.UseNumber()
-		must(t, dec.Decode(&v))
+		lab.Must(t, dec.Decode(&v))
 		return v
 	}
 	patched := read(t, target)
@@ -174,14 +174,14 @@ func TestOperatorManifestsAreThoseOfKustomize(t *testing.T) {
 	var rendered []string
 	for _, content := range snapshot(t, filepath.Join(i.dir, "openshift")) {
 		var object any
-		must(t, yaml.Unmarshal([]byte(content), &object))
+		lab.Must(t, yaml.Unmarshal([]byte(content), &object))
 		rendered = append(rendered, flat(object))
 	}
 	out, err := exec.Command(lab.Tool(t, "kubectl"), "kustomize", filepath.Join(lab.Root(t), "config/default")).Output()
-	must(t, err)
+	lab.Must(t, err)
 	for doc := range strings.SplitSeq(strings.ReplaceAll(string(out), "localhost/anyvip:dev", anyImage), "\n---\n") {
 		var want map[string]any
-		must(t, yaml.Unmarshal([]byte(doc), &want))
+		lab.Must(t, yaml.Unmarshal([]byte(doc), &want))
 		if strings.HasPrefix(doc, "apiVersion: admissionregistration.k8s.io/") {
 			delete(want["metadata"].(map[string]any), "namespace") // Kustomize does not know that these have none.
 		}
@@ -262,7 +262,7 @@ func TestClusterAPIGetsTheFilesOfKubeadm(t *testing.T) {
 	var spec struct {
 		Files []struct{ Path, Owner, Permissions, Encoding, Content string }
 	}
-	must(t, yaml.UnmarshalStrict([]byte(mustAnyvip(t, "render", "kubeadm", "--config", config, "--cluster-api")), &spec))
+	lab.Must(t, yaml.UnmarshalStrict([]byte(mustAnyvip(t, "render", "kubeadm", "--config", config, "--cluster-api")), &spec))
 	got := map[string]string{}
 	for _, f := range spec.Files {
 		content, err := base64.StdEncoding.DecodeString(f.Content)

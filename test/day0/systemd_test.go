@@ -15,7 +15,7 @@ func TestSystemdUnit(t *testing.T) {
 	f := lab.NewFabric(t, lab.Options{Router: lab.BIRD})
 	m := newMachine(t, f, 0, "server1")
 	mustAnyvip(t, "render", "systemd", "--config", initPlain(t), "--role=control-plane", "--dir", m.disk)
-	must(t, os.Chmod(m.WriteFile("disk/var/usrlocal/bin/anyvip-agent", read(t, lab.Binary(t, "anyvip-agent"))), 0o755))
+	lab.Must(t, os.Chmod(m.WriteFile("disk/var/usrlocal/bin/anyvip-agent", read(t, lab.Binary(t, "anyvip-agent"))), 0o755))
 	m.Run("systemctl", "--root", m.disk, "enable", "anyvip-agent")
 	m.ServeWith(6443, lab.BackendOptions{TLS: true})
 	m.powerOn()

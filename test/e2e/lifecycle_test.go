@@ -73,7 +73,7 @@ func (s *site) upgradeGracefully() {
 	askAll := func() {
 		for _, conn := range conns {
 			_, err := conn.Ask()
-			must(s.t, err)
+			lab.Must(s.t, err)
 		}
 	}
 	for i := range conns {

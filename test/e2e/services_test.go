@@ -122,7 +122,7 @@ func (s *shop) waitPods(selector string, n int) []corev1.Pod {
 		if key, value, ok := strings.Cut(selector, "="); ok {
 			match = client.MatchingLabels{key: value}
 		}
-		must(s.t, s.Client.List(context.Background(), &pods, match))
+		lab.Must(s.t, s.Client.List(context.Background(), &pods, match))
 		if len(pods.Items) != n || slices.ContainsFunc(pods.Items, func(p corev1.Pod) bool {
 			return p.DeletionTimestamp != nil || len(p.Status.ContainerStatuses) == 0 || !p.Status.ContainerStatuses[0].Ready
 		}) {
@@ -157,7 +157,7 @@ func (s *shop) scaleUp() {
 	onA := 0
 	for range requests {
 		pod, err := s.fabric.Client.Get(serviceURL)
-		must(s.t, err)
+		lab.Must(s.t, err)
 		if strings.HasPrefix(pod, "blue-a") {
 			onA++
 		}
@@ -175,7 +175,7 @@ func (s *shop) failProbe() {
 		via  []string
 	}{{"/fail", []string{"b"}}, {"/heal", []string{"a", "b"}}} {
 		_, err := s.fabric.Client.Get(podURL(pod, step.path))
-		must(s.t, err)
+		lab.Must(s.t, err)
 		s.leaf.WaitVia(serviceVIP, step.via...)
 	}
 }

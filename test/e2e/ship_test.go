@@ -138,7 +138,7 @@ func (s *site) checkScraping() {
 		"kubernetes_sd_configs": []object{{"role": "pod", "kubeconfig_file": s.fabric.Kubeconfig(apiURL, "admin", "system:masters")}},
 		"relabel_configs":       append(relabelings, release.At(monitor, "spec", "podMetricsEndpoints", 0, "relabelings").([]any)...),
 	}}})
-	must(s.t, err)
+	lab.Must(s.t, err)
 	host := s.fabric.Client
 	file := host.WriteFile("prometheus.yaml", strings.NewReplacer("sourceLabels", "source_labels", "targetLabel", "target_label").Replace(string(config)))
 	prometheus := host.Start(release.Tool(s.t, "prometheus"), "--config.file="+file, "--storage.tsdb.path="+filepath.Join(host.Dir, "tsdb"), "--web.listen-address=127.0.0.1:9090")

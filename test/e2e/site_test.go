@@ -51,7 +51,7 @@ func startSite(t *testing.T) *site {
 	for _, m := range s.controlPlane {
 		for _, name := range []string{"peers.yaml", "api.yaml"} {
 			sample, err := os.ReadFile(s.config("samples/" + name))
-			must(t, err)
+			lab.Must(t, err)
 			m.WriteFile("/etc/anyvip/"+name, string(sample))
 		}
 		s.startDay0Agent(m)
@@ -159,11 +159,4 @@ func (s *site) setGracefulRestart(on bool) {
 	}
 	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2", "worker")
 	s.waitHealthy()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -3,7 +3,10 @@ package lab
 import (
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"path/filepath"
+	"slices"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 )
@@ -59,4 +62,52 @@ func (a *Agent) WaitStatus(check func(v1alpha1.NodeStatus) bool) v1alpha1.NodeSt
 		return nil
 	})
 	return status
+}
+
+// WaitVIP waits until the agent reports the address in that state, for that reason.
+func (a *Agent) WaitVIP(address string, state v1alpha1.VIPState, reason v1alpha1.Reason) (vip v1alpha1.VIPStatus) {
+	a.lab.t.Helper()
+	a.WaitStatus(func(s v1alpha1.NodeStatus) bool {
+		for _, vip = range s.VIPs {
+			if vip.Address == address && vip.State == state && vip.Reason == reason {
+				return true
+			}
+		}
+		return false
+	})
+	return vip
+}
+
+// WaitSession waits until the agent reports a session with the BGPPeer in that state, for that reason.
+func (a *Agent) WaitSession(peer string, state v1alpha1.SessionState, reason v1alpha1.Reason) (session v1alpha1.SessionStatus) {
+	a.lab.t.Helper()
+	a.WaitStatus(func(s v1alpha1.NodeStatus) bool {
+		for _, session = range s.Sessions {
+			if session.Peer == peer && session.State == state && session.Reason == reason {
+				return true
+			}
+		}
+		return false
+	})
+	return session
+}
+
+// WaitProblem waits until the agent reports a problem with that reason.
+func (a *Agent) WaitProblem(reason v1alpha1.Reason) v1alpha1.Problem {
+	a.lab.t.Helper()
+	is := func(p v1alpha1.Problem) bool { return p.Reason == reason }
+	problems := a.WaitStatus(func(s v1alpha1.NodeStatus) bool { return slices.ContainsFunc(s.Problems, is) }).Problems
+	return problems[slices.IndexFunc(problems, is)]
+}
+
+// Page returns a page, such as /metrics, of the agent that speaks for the host. It must answer 200.
+func (h *Host) Page(path string) string {
+	h.lab.t.Helper()
+	response, err := h.Client(Patience).Get("http://127.0.0.1:9179" + path)
+	h.lab.must(err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	h.lab.must(err)
+	h.lab.must(Expect(response.StatusCode == http.StatusOK, "%s of %s: %s: %s", path, h.Name, response.Status, body))
+	return string(body)
 }

@@ -131,19 +131,28 @@ func (l *Lab) Wait(check func() error) {
 // Until is Wait for a plain condition; what completes the sentence "waiting until…".
 func (l *Lab) Until(what string, condition func() bool) {
 	l.t.Helper()
-	l.Wait(func() error {
-		if !condition() {
-			return fmt.Errorf("still waiting until %s", what)
-		}
+	l.Wait(func() error { return Expect(condition(), "still waiting until %s", what) })
+}
+
+// Must ends the test on an error.
+func Must(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// Expect turns a condition into an error, for Must and Wait.
+func Expect(ok bool, format string, args ...any) error {
+	if ok {
 		return nil
-	})
+	}
+	return fmt.Errorf(format, args...)
 }
 
 func (l *Lab) must(err error) {
 	l.t.Helper()
-	if err != nil {
-		l.t.Fatalf("lab: %v", err)
-	}
+	Must(l.t, err)
 }
 
 // next returns a number that this lab has not used yet.

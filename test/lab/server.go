@@ -3,8 +3,6 @@ package lab
 import (
 	"fmt"
 	"testing"
-
-	"anyvip.dev/anyvip/api/v1alpha1"
 )
 
 // The VIPs' URLs on a Server.
@@ -67,34 +65,6 @@ func Advertisement(spec ...string) string {
 		fmt.Sprintf("addresses: [%s, %q]", VIP, VIP6),
 		`healthChecks: [{http: {url: "http://localhost/readyz"}, timeout: 2s}]`,
 	}, spec...)...)
-}
-
-// WaitVIP waits until the agent reports the address in that state, for that reason.
-func (a *Agent) WaitVIP(address string, state v1alpha1.VIPState, reason v1alpha1.Reason) (vip v1alpha1.VIPStatus) {
-	a.lab.t.Helper()
-	a.WaitStatus(func(s v1alpha1.NodeStatus) bool {
-		for _, vip = range s.VIPs {
-			if vip.Address == address && vip.State == state && vip.Reason == reason {
-				return true
-			}
-		}
-		return false
-	})
-	return vip
-}
-
-// WaitSession waits until the agent reports a session with the BGPPeer in that state, for that reason.
-func (a *Agent) WaitSession(peer string, state v1alpha1.SessionState, reason v1alpha1.Reason) (session v1alpha1.SessionStatus) {
-	a.lab.t.Helper()
-	a.WaitStatus(func(s v1alpha1.NodeStatus) bool {
-		for _, session = range s.Sessions {
-			if session.Peer == peer && session.State == state && session.Reason == reason {
-				return true
-			}
-		}
-		return false
-	})
-	return session
 }
 
 // EachRouter runs a test in parallel for each Router.

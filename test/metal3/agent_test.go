@@ -22,7 +22,7 @@ func testAgent(t *testing.T, s site) {
 	s.addHost("h1", "r1", pool)
 	s.addImage("rhel", v1alpha1.OSLinux, "linux")
 	_, err := s.kubectl(fabric.Peers("passwordSecretRef: {name: bgp, key: md5}", `nodeSelector: {matchLabels: {switch.anyvip.dev/r1-b: ""}}`), "apply", "-f", "-")
-	must(t, err)
+	lab.Must(t, err)
 	s.apply("HostSet", "dns", "replicas: 1", "image: rhel",
 		"agent: {vipAdvertisements: [{name: web, spec: {addresses: ["+lab.VIP+"], healthChecks: [{tcp: {port: 80}}]}}]}")
 	s.waitSet("dns", ready, `InvalidObject: agent: secrets "bgp" not found`)
@@ -39,17 +39,17 @@ func testAgent(t *testing.T, s site) {
 
 func filesOfUserData(t *testing.T, userData string) map[string]string {
 	message, err := mail.ReadMessage(strings.NewReader(userData))
-	must(t, err)
+	lab.Must(t, err)
 	_, params, err := mime.ParseMediaType(message.Header.Get("Content-Type"))
-	must(t, err)
+	lab.Must(t, err)
 	part, err := multipart.NewReader(message.Body, params["boundary"]).NextPart()
-	must(t, err)
+	lab.Must(t, err)
 	script, err := io.ReadAll(base64.NewDecoder(base64.StdEncoding, part))
-	must(t, err)
+	lab.Must(t, err)
 	files := map[string]string{}
 	for _, m := range regexp.MustCompile(`echo (\S+) \| base64 -d .* '(.*)'`).FindAllStringSubmatch(string(script), -1) {
 		content, err := base64.StdEncoding.DecodeString(m[1])
-		must(t, err)
+		lab.Must(t, err)
 		files[m[2]] = string(content)
 	}
 	return files

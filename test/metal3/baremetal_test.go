@@ -135,12 +135,12 @@ func testLifeOfASet(t *testing.T, s site) {
 	gone := func(url string) {
 		eventually(t, "an unused image is removed", func() error {
 			_, err := download(url)
-			return expect(err != nil && strings.Contains(err.Error(), "404"), "got %v", err)
+			return lab.Expect(err != nil && strings.Contains(err.Error(), "404"), "got %v", err)
 		})
 	}
 	gone(spare)
 	_, err := download(first)
-	must(t, err)
+	lab.Must(t, err)
 	sim.wantCounts(4, 0)
 
 	// A host stays claimed, with its address, for as long as its wipe takes.
@@ -169,7 +169,7 @@ func testFailedHosts(t *testing.T, s site) {
 	s.apply("HostSet", "db", "replicas: 1", "image: fcos", "maxReplacements: 1")
 	eventually(t, "the limit is reached", func() error {
 		got := hostsOf(s.waitSet("db", ready, "ReplacementLimit"))
-		return expect(got == "h1 Failed no suitable disk; h2 Failed no suitable disk", "got %s", got)
+		return lab.Expect(got == "h1 Failed no suitable disk; h2 Failed no suitable disk", "got %s", got)
 	})
 	sim.wantCounts(2, 0)
 
@@ -187,18 +187,18 @@ func (s site) waitEvent(reason, text string) {
 	s.t.Helper()
 	eventually(s.t, "there is an Event "+reason, func() error {
 		out, err := s.kubectl("", "get", "events", "--field-selector", "reason="+reason)
-		return expect(err == nil && strings.Contains(out, text), "got %s", out)
+		return lab.Expect(err == nil && strings.Contains(out, text), "got %s", out)
 	})
 }
 
 // testManual provisions a host with the manual's HostSet.
 func testManual(t *testing.T, s site) {
 	page, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "baremetal.md"))
-	must(t, err)
+	lab.Must(t, err)
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(strings.ReplaceAll(string(page), ", namespace: metal3", ""), -1)
 	// Its OSImage is only checked, since its URL leads off this machine.
 	_, err = s.kubectl(examples[0][1], "create", "--dry-run=server", "-f", "-")
-	must(t, err)
+	lab.Must(t, err)
 	s.addImage("rhel9", v1alpha1.OSLinux, "rhel9")
 	simulate(t, s.server.Client, s.namespace)
 	s.grant()
@@ -209,7 +209,7 @@ func testManual(t *testing.T, s site) {
 	s.do("create secret generic bgp --from-literal md5=x")
 	peer := lab.Manifest("BGPPeer", "manual", "address: 10.2.0.1", "localASN: 65102", "passwordSecretRef: {name: bgp, key: md5}")
 	_, err = s.kubectl(examples[1][1]+"---\n"+peer, "create", "-f", "-")
-	must(t, err)
+	lab.Must(t, err)
 	s.do("scale hostset dns --replicas 1")
 	wantHosts(t, s.waitSet("dns", ready, "Provisioned: 1 of 1"), "h1 Provisioned 10.2.0.100")
 }

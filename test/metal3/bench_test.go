@@ -28,7 +28,7 @@ func BenchmarkClaim(b *testing.B) {
 			workqueue.ParallelizeUntil(b.Context(), 8, n, func(i int) {
 				h, _ := s.addHost(fmt.Sprint("h", i), fmt.Sprint("r", i/40), pool)
 				h.Status.Provisioning.State = bmo.StateAvailable
-				must(b, cluster.Client.Status().Update(b.Context(), h))
+				lab.Must(b, cluster.Client.Status().Update(b.Context(), h))
 			})
 			s.addImage("os", v1alpha1.OSLinux, "disk")
 			s.apply("HostSet", "all", "replicas: 0", "image: os",
@@ -36,15 +36,15 @@ func BenchmarkClaim(b *testing.B) {
 			cluster.run(b)
 			set := s.waitSet("all", hostset.ConditionCanProvision, "Stored")
 			var hosts bmo.BareMetalHostList
-			must(b, cluster.Client.List(b.Context(), &hosts, client.Limit(1)))
+			lab.Must(b, cluster.Client.List(b.Context(), &hosts, client.Limit(1)))
 			w, err := cluster.Client.Watch(b.Context(), &hosts, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: hosts.ResourceVersion}})
-			must(b, err)
+			lab.Must(b, err)
 			defer w.Stop()
 
 			set.Spec.Replicas = int32(n)
 			b.ResetTimer()
 			start := time.Now()
-			must(b, cluster.Client.Update(b.Context(), &set))
+			lab.Must(b, cluster.Client.Update(b.Context(), &set))
 			var claimedAfter time.Duration
 			claimed, configured := map[string]bool{}, map[string]bool{}
 			for len(configured) < n {

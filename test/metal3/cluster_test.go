@@ -33,20 +33,6 @@ import (
 
 var eventually = apiserver.Eventually
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func expect(ok bool, format string, args ...any) error {
-	if ok {
-		return nil
-	}
-	return fmt.Errorf(format, args...)
-}
-
 // metal3CRDs are generated from the dependency's types by the controller-gen of hack/tools.sh.
 var metal3CRDs = sync.OnceValues(func() ([]byte, error) {
 	cache, err := os.UserCacheDir()
@@ -61,10 +47,10 @@ var metal3CRDs = sync.OnceValues(func() ([]byte, error) {
 
 func installMetal3(t testing.TB, s *apiserver.Server) {
 	crds, err := metal3CRDs()
-	must(t, err)
+	lab.Must(t, err)
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "crds.yaml"), crds, 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte("resources: [crds.yaml]"), 0o600))
+	lab.Must(t, os.WriteFile(filepath.Join(dir, "crds.yaml"), crds, 0o600))
+	lab.Must(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte("resources: [crds.yaml]"), 0o600))
 	s.Install(dir)
 }
 
@@ -98,7 +84,7 @@ type site struct {
 }
 
 func newSite(t testing.TB, s *apiserver.Server, namespace string) site {
-	must(t, s.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
+	lab.Must(t, s.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
 	return site{t, s, namespace}
 }
 
@@ -109,7 +95,7 @@ func (s site) kubectl(stdin string, args ...string) (string, error) {
 func (s site) do(command string) {
 	s.t.Helper()
 	_, err := s.kubectl("", strings.Fields(command)...)
-	must(s.t, err)
+	lab.Must(s.t, err)
 }
 
 // grant is the step of the manual that opens a namespace to HostSets.
@@ -120,7 +106,7 @@ func (s site) grant() {
 func (s site) apply(kind, name string, spec ...string) {
 	s.t.Helper()
 	_, err := s.kubectl(lab.Manifest(kind, name, spec...), "apply", "-f", "-")
-	must(s.t, err)
+	lab.Must(s.t, err)
 }
 
 func (s site) get(name string, into client.Object) error {
@@ -129,14 +115,14 @@ func (s site) get(name string, into client.Object) error {
 
 func (s site) hosts() []bmo.BareMetalHost {
 	var list bmo.BareMetalHostList
-	must(s.t, s.server.Client.List(s.t.Context(), &list, client.InNamespace(s.namespace)))
+	lab.Must(s.t, s.server.Client.List(s.t.Context(), &list, client.InNamespace(s.namespace)))
 	return list.Items
 }
 
 func (s site) patchHost(name, patch string) {
 	s.t.Helper()
 	h := &bmo.BareMetalHost{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}
-	must(s.t, s.server.Client.Patch(s.t.Context(), h, client.RawPatch(types.MergePatchType, []byte(patch))))
+	lab.Must(s.t, s.server.Client.Patch(s.t.Context(), h, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
 var lastMAC atomic.Uint32
@@ -156,8 +142,8 @@ func (s site) addHost(name, rack string, labels ...string) (*bmo.BareMetalHost, 
 	for _, label := range labels {
 		metav1.SetMetaDataLabel(&h.ObjectMeta, label, "")
 	}
-	must(s.t, s.server.Client.Create(s.t.Context(), &bmo.HardwareData{ObjectMeta: id, Spec: bmo.HardwareDataSpec{HardwareDetails: hw}}))
-	must(s.t, s.server.Client.Create(s.t.Context(), h))
+	lab.Must(s.t, s.server.Client.Create(s.t.Context(), &bmo.HardwareData{ObjectMeta: id, Spec: bmo.HardwareDataSpec{HardwareDetails: hw}}))
+	lab.Must(s.t, s.server.Client.Create(s.t.Context(), h))
 	return h, hw
 }
 
@@ -192,14 +178,14 @@ func serve(w http.ResponseWriter, r *http.Request, content []byte) {
 // condition checks that a current condition's "REASON: MESSAGE" holds the text.
 func condition(conditions []metav1.Condition, generation int64, kind, text string) error {
 	c := meta.FindStatusCondition(conditions, kind)
-	return expect(c != nil && c.ObservedGeneration == generation && strings.Contains(c.Reason+": "+c.Message, text), "got %+v", c)
+	return lab.Expect(c != nil && c.ObservedGeneration == generation && strings.Contains(c.Reason+": "+c.Message, text), "got %+v", c)
 }
 
 func (s site) waitImage(name, text string) (image v1alpha1.OSImage) {
 	s.t.Helper()
 	eventually(s.t, "OSImage "+name+" says "+text, func() error {
 		image = v1alpha1.OSImage{}
-		must(s.t, s.get(name, &image))
+		lab.Must(s.t, s.get(name, &image))
 		return condition(image.Status.Conditions, image.Generation, v1alpha1.ConditionReady, text)
 	})
 	return image
@@ -209,7 +195,7 @@ func (s site) waitSet(name, kind, text string) (set v1alpha1.HostSet) {
 	s.t.Helper()
 	eventually(s.t, "HostSet "+name+" says "+text, func() error {
 		set = v1alpha1.HostSet{}
-		must(s.t, s.get(name, &set))
+		lab.Must(s.t, s.get(name, &set))
 		return condition(set.Status.Conditions, set.Generation, kind, text)
 	})
 	return set
@@ -220,8 +206,8 @@ func (s site) wantClean() {
 	s.t.Helper()
 	eventually(s.t, "the sets are gone", func() error {
 		var sets v1alpha1.HostSetList
-		must(s.t, s.server.Client.List(s.t.Context(), &sets, client.InNamespace(s.namespace)))
-		return expect(len(sets.Items) == 0, "got %+v", sets.Items)
+		lab.Must(s.t, s.server.Client.List(s.t.Context(), &sets, client.InNamespace(s.namespace)))
+		return lab.Expect(len(sets.Items) == 0, "got %+v", sets.Items)
 	})
 	for _, h := range s.hosts() {
 		delete(h.Annotations, v1alpha1.FailedAnnotation)

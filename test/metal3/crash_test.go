@@ -24,6 +24,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/controllers/metal3"
+	"anyvip.dev/anyvip/test/lab"
 )
 
 // hazards stands between a manager and the API. Its watches lag, a rival takes some
@@ -160,7 +161,7 @@ func testCrashesAndRivals(t *testing.T, b *bareMetal) {
 	}
 	for _, name := range z.rivals {
 		var h bmo.BareMetalHost
-		if must(t, s.get(name, &h)); consumer(&h) != "Metal3Machine/left" {
+		if lab.Must(t, s.get(name, &h)); consumer(&h) != "Metal3Machine/left" {
 			t.Errorf("the rival lost %s to %q", name, consumer(&h))
 		}
 	}

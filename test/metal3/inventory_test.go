@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/inventory"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -40,8 +39,8 @@ func startRack(t testing.TB) *rack {
 	manager := s.RunManager(lab.Binary(t, "anyvip-manager"), "--metrics-address", r.metrics)
 	eventually(t, "the manager works without Metal3", func() error {
 		var vip v1alpha1.VIPAdvertisement
-		must(t, s.Client.Get(t.Context(), client.ObjectKey{Name: "web"}, &vip))
-		return expect(vip.Status.ObservedGeneration == 1 && strings.Contains(manager.Log(), "hosts are ignored until"), "got %+v", vip.Status)
+		lab.Must(t, s.Client.Get(t.Context(), client.ObjectKey{Name: "web"}, &vip))
+		return lab.Expect(vip.Status.ObservedGeneration == 1 && strings.Contains(manager.Log(), "hosts are ignored until"), "got %+v", vip.Status)
 	})
 	installMetal3(t, s)
 	simulate(t, s.Client, r.namespace)
@@ -59,15 +58,15 @@ func startRack(t testing.TB) *rack {
 
 func (r *rack) addNode(name, providerID string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{ProviderID: providerID}}
-	must(r.t, r.server.Client.Create(r.t.Context(), node))
+	lab.Must(r.t, r.server.Client.Create(r.t.Context(), node))
 }
 
 func (r *rack) waitDrain(node, why string) {
 	r.t.Helper()
 	eventually(r.t, "the drain says "+why, func() error {
 		var n corev1.Node
-		must(r.t, r.server.Client.Get(r.t.Context(), client.ObjectKey{Name: node}, &n))
-		return expect(n.Annotations[inventory.DrainAnnotation] == why, "got %v", n.Annotations)
+		lab.Must(r.t, r.server.Client.Get(r.t.Context(), client.ObjectKey{Name: node}, &n))
+		return lab.Expect(n.Annotations[v1alpha1.Metal3DrainAnnotation] == why, "got %v", n.Annotations)
 	})
 }
 
@@ -75,7 +74,7 @@ func (r *rack) waitTable(want string) {
 	r.t.Helper()
 	eventually(r.t, "status hosts is right", func() error {
 		out, err := exec.Command(lab.Binary(r.t, "anyvip"), "status", "hosts", "--kubeconfig", r.server.Admin.Kubeconfig()).CombinedOutput()
-		return expect(err == nil && strings.Contains(string(out), want), "%v:\n%s", err, out)
+		return lab.Expect(err == nil && strings.Contains(string(out), want), "%v:\n%s", err, out)
 	})
 }
 
@@ -87,7 +86,7 @@ func TestInventory(t *testing.T) {
 	r.addHost("h3", "r9")
 	_, hardware := r.addHost("h4", "r1")
 	r.addNode("n4", "")
-	must(t, r.server.Client.Create(t.Context(), &v1alpha1.BGPNodeState{ObjectMeta: metav1.ObjectMeta{Name: "n4"}, Status: v1alpha1.NodeStatus{MACs: []string{hardware.NIC[1].MAC}}}))
+	lab.Must(t, r.server.Client.Create(t.Context(), &v1alpha1.BGPNodeState{ObjectMeta: metav1.ObjectMeta{Name: "n4"}, Status: v1alpha1.NodeStatus{MACs: []string{hardware.NIC[1].MAC}}}))
 	r.patchHost("h2", `{"metadata":{"labels":{"switch.anyvip.dev/r1-a":""}}}`)
 	r.waitTable(`HOST      NODE  NIC     SWITCH  PORT       SESSIONS  NOTE
 hosts/h1  n1    ens1f0  r1-a    Ethernet7  1/2       FewerSessionsThanUplinks: 1 of 2 uplinks have a session
@@ -100,7 +99,7 @@ hosts/h4  n4    ens1f0  r1-a    Ethernet7  0/2       NoPeerForSwitches`)
 	eventually(t, "labels and metrics follow", func() error {
 		nodes := r.server.Admin.MustKubectl("", "get", "nodes", "-o", "name", "-l", "switch.anyvip.dev/r1-b")
 		page, err := download("http://" + r.metrics + "/metrics")
-		return expect(nodes == "node/n1\nnode/n4\n" && !strings.Contains(string(page), `host="hosts/h2"`) &&
+		return lab.Expect(nodes == "node/n1\nnode/n4\n" && !strings.Contains(string(page), `host="hosts/h2"`) &&
 			strings.Contains(string(page), `anyvip_host_problem{host="hosts/h1",reason="FewerSessionsThanUplinks"} 1`), "nodes %q; metrics: %v", nodes, err)
 	})
 
@@ -120,7 +119,7 @@ hosts/h4  n4    ens1f0  r1-a    Ethernet7  0/2       NoPeerForSwitches`)
 	t.Log("going offline drains until the power is back, and so does a wipe")
 	r.patchHost("h2", `{"spec":{"online":false}}`)
 	r.waitDrain("n2", "its host is set offline")
-	eventually(t, "h2 is off", func() error { return expect(!r.hosts()[1].Status.PoweredOn, "it is on") })
+	eventually(t, "h2 is off", func() error { return lab.Expect(!r.hosts()[1].Status.PoweredOn, "it is on") })
 	r.patchHost("h2", `{"metadata":{"labels":{"sim/hold":""}},"spec":{"online":true}}`)
 	r.waitDrain("n2", "its host is powered off")
 	r.do("label bmh h2 sim/hold-")

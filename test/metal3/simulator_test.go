@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/test/lab"
 )
 
 // Labels with which a test steers a simulated host.
@@ -49,9 +50,9 @@ func simulate(t testing.TB, c client.WithWatch, namespace string) *simulator {
 	s := &simulator{t: t, client: c, hosts: map[string]*bmo.BareMetalHost{}, drives: map[string]map[string]string{}}
 	ctx := t.Context()
 	var none bmo.BareMetalHostList
-	must(t, c.List(ctx, &none, client.InNamespace(namespace)))
+	lab.Must(t, c.List(ctx, &none, client.InNamespace(namespace)))
 	w, err := c.Watch(ctx, &none, client.InNamespace(namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: none.ResourceVersion}})
-	must(t, err)
+	lab.Must(t, err)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
@@ -224,6 +225,6 @@ func (s *simulator) wantCounts(claims, wipes int) {
 	eventually(s.t, "the counts are right", func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		return expect(s.claims == claims && s.wipes == wipes, "%d claims and %d wipes, want %d and %d", s.claims, s.wipes, claims, wipes)
+		return lab.Expect(s.claims == claims && s.wipes == wipes, "%d claims and %d wipes, want %d and %d", s.claims, s.wipes, claims, wipes)
 	})
 }

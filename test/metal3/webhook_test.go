@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"anyvip.dev/anyvip/test/apiserver"
+	"anyvip.dev/anyvip/test/lab"
 )
 
 // startWebhook has the API server enforce those rules of Metal3's webhook that
@@ -47,7 +48,7 @@ webhooks:
 	eventually(t, "the webhook is in force", func() error {
 		h := &bmo.BareMetalHost{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "x"}, Spec: bmo.BareMetalHostSpec{DisablePowerOff: true}}
 		err := s.Client.Create(t.Context(), h, client.DryRunAll)
-		return expect(err != nil && strings.Contains(err.Error(), "cannot be offline"), "got %v", err)
+		return lab.Expect(err != nil && strings.Contains(err.Error(), "cannot be offline"), "got %v", err)
 	})
 }
 

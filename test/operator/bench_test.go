@@ -36,8 +36,8 @@ func BenchmarkOperator(b *testing.B) {
 	}
 	fmt.Println("API request to route:     ", measure(1, func(manifest string) {
 		obj := &unstructured.Unstructured{}
-		must(b, yaml.Unmarshal([]byte(manifest), obj))
-		must(b, s.Client.Create(b.Context(), obj))
+		lab.Must(b, yaml.Unmarshal([]byte(manifest), obj))
+		lab.Must(b, s.Client.Create(b.Context(), obj))
 	}))
 	fmt.Println("start of kubectl to route:", measure(2, s.Apply))
 	s.fabric.Until("the last VIP is gone", func() bool { return !s.nodes[0].HasAddress("10.200.2.21") })

@@ -21,17 +21,17 @@ func TestDrain(t *testing.T) {
 	s.Apply(advertise("marker", secondVIP, "nodeSelector: {matchLabels: {seen: 'yes'}}"))
 	s.leaf.WaitVia(secondVIP, "n1")
 	s.waitStatus(vip, "marker", "Ready=True")
-	must(t, expect(len(route()) == 1, "the route changed: %v", route()))
+	lab.Must(t, lab.Expect(len(route()) == 1, "the route changed: %v", route()))
 
 	t.Log("the last node of a VIP takes --force")
 	_, err := s.anyvip("drain", "n1")
 	mustFail(t, err, "no other node announces "+secondVIP+", which")
 	_, err = s.anyvip("drain", "n9")
 	mustFail(t, err, `there is no node "n9"`)
-	must(t, contains(s.mustAnyvip("drain", "n1", "--force", "--reason", `new "NIC"`), "n1 is drained"))
+	lab.Must(t, contains(s.mustAnyvip("drain", "n1", "--force", "--reason", `new "NIC"`), "n1 is drained"))
 	s.leaf.WaitVia(lab.VIP, "n2")
 	s.leaf.WaitVia(secondVIP)
-	must(t, contains(s.mustAnyvip("why", lab.VIP, "--node", "n1"), "Withdrawn NodeDrained", `new "NIC"`, "anyvip undrain"))
+	lab.Must(t, contains(s.mustAnyvip("why", lab.VIP, "--node", "n1"), "Withdrawn NodeDrained", `new "NIC"`, "anyvip undrain"))
 
 	t.Log("each party undoes only its own drain")
 	s.kubectl("annotate", "node", "n1", "drain.anyvip.dev/firmware=update")
@@ -61,7 +61,7 @@ func TestDrain(t *testing.T) {
 	s.leaf.WaitVia(lab.VIP, "n1")
 	s.fabric.Until("n2 has given up the address", func() bool { return !s.nodes[1].HasAddress(lab.VIP) })
 	report := load.Stop()
-	must(t, expect(len(report) > 0 && len(report.Lost()) == 0, "requests were lost: %v", report.Err()))
+	lab.Must(t, lab.Expect(len(report) > 0 && len(report.Lost()) == 0, "requests were lost: %v", report.Err()))
 }
 
 func TestDrainWithNoCluster(t *testing.T) {
@@ -74,7 +74,7 @@ func TestDrainWithNoCluster(t *testing.T) {
 	local := func(want string, args ...string) {
 		t.Helper()
 		out, _ := anyvip("", append(args, "--state-dir", n.StateDir())...)
-		must(t, contains(out, want))
+		lab.Must(t, contains(out, want))
 	}
 	local("the agent in "+n.StateDir()+" is that of n1, not n2", "drain", "n2")
 	local("--reason is empty", "drain", "--reason=")
@@ -111,7 +111,7 @@ func TestF13Rehash(t *testing.T) {
 				for len(flows) < 100 {
 					conn := f.Client.Connect(lab.VIP + ":80")
 					node, err := conn.Ask()
-					must(t, err)
+					lab.Must(t, err)
 					flows[conn] = node
 				}
 				route, own, unrelated := leaf.Watch(lab.VIP), 0, 0
@@ -133,8 +133,8 @@ func TestF13Rehash(t *testing.T) {
 				leaf.WaitVia(lab.VIP, names...)
 				count()
 				t.Logf("restarting %s reset %d of its own connections and %d others, of 100", names[i], own, unrelated)
-				must(t, expect(len(route()) <= 3, "more than one withdrawal and one return: %v", route()))
-				must(t, expect(!resilient || unrelated == 0, "resilient hashing did not spare the others"))
+				lab.Must(t, lab.Expect(len(route()) <= 3, "more than one withdrawal and one return: %v", route()))
+				lab.Must(t, lab.Expect(!resilient || unrelated == 0, "resilient hashing did not spare the others"))
 			}
 		})
 	}

@@ -25,7 +25,7 @@ func TestAPIObjectsLieOverFiles(t *testing.T) {
 	s.waitStatus(peer, "leaf1", "Ready=True")
 	s.kubectl("delete", "bgppeers,vips", "--all")
 	s.nodes[0].agent.WaitStatus(func(s v1alpha1.NodeStatus) bool { return s.VIPs[0].Generation == 0 && s.Sessions[0].Generation == 0 })
-	must(t, expect(len(route()) == 1, "the route changed: %v", route()))
+	lab.Must(t, lab.Expect(len(route()) == 1, "the route changed: %v", route()))
 	sessionsHeld()
 
 	t.Log("a different one replaces the file's, until anyvip is uninstalled")
@@ -50,9 +50,9 @@ func TestF22NeverSilent(t *testing.T) {
 	s.waitStatus(peer, "elsewhere", "0/0 sessions; Ready=False/NoNodes")
 	s.waitStatus(vip, "api", "0/1 nodes announcing; Ready=False/NoSession")
 	s.waitEvents("Warning PeerUnreachable leaf1", "Warning NoSession api")
-	must(t, contains(s.nodes[0].page(t, "/metrics"), `reason="PeerUnreachable"`, `reason="NoSession"`))
+	lab.Must(t, contains(s.nodes[0].Page("/metrics"), `reason="PeerUnreachable"`, `reason="NoSession"`))
 	why := s.mustAnyvip("why", "api")
-	must(t, contains(why, "n1 10.200.0.1 Withdrawn NoSession", "Not selected: n2", "n1 BGPPeer leaf1 PeerUnreachable", "PeerUnreachable: The switch does not answer"))
+	lab.Must(t, contains(why, "n1 10.200.0.1 Withdrawn NoSession", "Not selected: n2", "n1 BGPPeer leaf1 PeerUnreachable", "PeerUnreachable: The switch does not answer"))
 
 	t.Log("the label that excludes a node from load balancers does not concern static VIPs")
 	s.leaf.Reconnect()
@@ -79,7 +79,7 @@ func TestF23OneBadObject(t *testing.T) {
 		s.waitStatus(vip, "api", "1/1 nodes announcing; Ready=False/InvalidObject", "nodeSelector")
 		s.waitStatus(vip, "bad", "Ready=False/InvalidObject")
 		s.waitStatus(vip, "new", "Ready=True", "Degraded=False")
-		must(t, expect(s.leaf.Via("10.200.0.3") == nil, "the bad object is announced"))
+		lab.Must(t, lab.Expect(s.leaf.Via("10.200.0.3") == nil, "the bad object is announced"))
 	}
 	check()
 	s.waitEvents("Warning InvalidObject api")
@@ -131,7 +131,7 @@ func TestEditThatCostsTheLastSession(t *testing.T) {
 	changes := route()
 	took := changes[len(changes)-1].At.Sub(edited)
 	t.Logf("all routes were back after %v", took)
-	must(t, expect(took < 30*time.Second, "the roll-back took %v", took))
+	lab.Must(t, lab.Expect(took < 30*time.Second, "the roll-back took %v", took))
 
 	t.Log("the roll-back outlasts a reboot")
 	s.powerCut(s.nodes[0])
@@ -171,7 +171,7 @@ func TestPasswordShowsNowhere(t *testing.T) {
 	for where, text := range map[string]string{
 		"the agent's log":   n.agent.Log(),
 		"the manager's log": s.manager.Log(),
-		"the metrics":       n.page(t, "/metrics"),
+		"the metrics":       n.Page("/metrics"),
 		"the API":           s.kubectl("get", "anyvip,events", "-A", "-o", "yaml"),
 		"the CLI":           local + s.mustAnyvip("status", "-o", "json") + s.mustAnyvip("why", "api", "-o", "json"),
 	} {

@@ -59,14 +59,14 @@ func (c *control) anyvip(args ...string) (string, error) {
 func (c *control) mustAnyvip(args ...string) string {
 	c.t.Helper()
 	out, err := c.anyvip(args...)
-	must(c.t, err)
+	lab.Must(c.t, err)
 	return out
 }
 
 func (c *control) addNode(name string, labels map[string]string) *corev1.Node {
 	c.t.Helper()
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
-	must(c.t, c.Client.Create(c.t.Context(), node))
+	lab.Must(c.t, c.Client.Create(c.t.Context(), node))
 	return node
 }
 
@@ -99,7 +99,7 @@ func (c *control) waitStatus(kind, name string, want ...string) {
 // events lists the Events, each as "Warning BackendRefused api: message".
 func (c *control) events() string {
 	var list eventsv1.EventList
-	must(c.t, c.Client.List(c.t.Context(), &list))
+	lab.Must(c.t, c.Client.List(c.t.Context(), &list))
 	var text strings.Builder
 	for _, e := range list.Items {
 		fmt.Fprintf(&text, "%s %s %s: %s\n", e.Type, e.Reason, e.Regarding.Name, e.Note)
@@ -131,7 +131,7 @@ func (c *control) writesWhileIdle(renewals int) []apiserver.Request {
 			last := now
 			apiserver.Eventually(c.t, "the lease is renewed", func() error {
 				writes, now = c.writes()
-				return expect(now > last, "it is not")
+				return lab.Expect(now > last, "it is not")
 			})
 		}
 		return writes
@@ -150,26 +150,11 @@ func contains(text string, want ...string) error {
 	return nil
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // mustFail wants an error that has the words.
 func mustFail(t testing.TB, err error, want string) {
 	t.Helper()
 	if err == nil {
 		t.Fatalf("no error, want %q", want)
 	}
-	must(t, contains(err.Error(), want))
-}
-
-// expect turns a condition into an error, for apiserver.Eventually.
-func expect(ok bool, format string, args ...any) error {
-	if ok {
-		return nil
-	}
-	return fmt.Errorf(format, args...)
+	lab.Must(t, contains(err.Error(), want))
 }

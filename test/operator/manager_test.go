@@ -33,7 +33,7 @@ func (c *control) report(node *corev1.Node, generation int64, reason v1alpha1.Re
 		}}
 		return controllerutil.SetOwnerReference(node, state, apiserver.Scheme)
 	})
-	must(c.t, err)
+	lab.Must(c.t, err)
 }
 
 func TestStatusFollowsTheNodes(t *testing.T) {
@@ -55,7 +55,7 @@ func TestStatusFollowsTheNodes(t *testing.T) {
 	c.kubectl("wait", "--for=condition=Ready", "vip/api", "bgppeer/tor", "--timeout=3m")
 	c.waitStatus(vip, "api", "3/3 nodes announcing; Ready=True", "Degraded=False")
 	c.waitStatus(peer, "tor", "3/3 sessions; Ready=True", "Degraded=False")
-	must(t, contains(c.kubectl("get", "anyvip"), `["10.200.0.1"] True 3/3 nodes announcing`, "10.0.0.1 1 True 3/3 sessions", "n1 dev"))
+	lab.Must(t, contains(c.kubectl("get", "anyvip"), `["10.200.0.1"] True 3/3 nodes announcing`, "10.0.0.1 1 True 3/3 sessions", "n1 dev"))
 	if writes := c.writesWhileIdle(2); len(writes) > 0 {
 		t.Errorf("the idle manager wrote %+v", writes)
 	}
@@ -70,9 +70,9 @@ func TestStatusFollowsTheNodes(t *testing.T) {
 	t.Log("a backend fails and returns")
 	c.report(nodes[2], 2, v1alpha1.ReasonBackendRefused)
 	c.waitStatus(vip, "api", "2/3 nodes announcing; Ready=True", "Degraded=True/BackendRefused: Withdrawn on n3: as the probe saw")
-	must(t, contains(c.mustAnyvip("status"), "api 10.200.0.1 API True 2/3 nodes announcing", "tor 10.0.0.1 API True 3/3 sessions",
+	lab.Must(t, contains(c.mustAnyvip("status"), "api 10.200.0.1 API True 2/3 nodes announcing", "tor 10.0.0.1 API True 3/3 sessions",
 		"3/3 nodes reporting", "VIPAdvertisement api (BackendRefused): Withdrawn on n3"))
-	must(t, contains(c.mustAnyvip("why", lab.VIP), "n1 10.200.0.1 Announced - healthy, and announced to tor",
+	lab.Must(t, contains(c.mustAnyvip("why", lab.VIP), "n1 10.200.0.1 Announced - healthy, and announced to tor",
 		"n3 10.200.0.1 Withdrawn BackendRefused as the probe saw", "BackendRefused: Nothing listens"))
 	_, err := c.anyvip("why", "10.200.0.9")
 	mustFail(t, err, "there are: api (10.200.0.1)")
@@ -82,7 +82,7 @@ func TestStatusFollowsTheNodes(t *testing.T) {
 	t.Log("a node that is merely not ready counts, and a dead one does not")
 	setReady := func(n *corev1.Node, status corev1.ConditionStatus) {
 		n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status}}
-		must(t, c.Client.Status().Update(t.Context(), n))
+		lab.Must(t, c.Client.Status().Update(t.Context(), n))
 	}
 	setReady(nodes[0], corev1.ConditionFalse)
 	setReady(nodes[2], corev1.ConditionUnknown)
@@ -90,7 +90,7 @@ func TestStatusFollowsTheNodes(t *testing.T) {
 	c.waitStatus(peer, "tor", "2/3 sessions")
 
 	t.Log("nor does one that left, or a new one of the same name")
-	must(t, c.Client.Delete(t.Context(), nodes[2]))
+	lab.Must(t, c.Client.Delete(t.Context(), nodes[2]))
 	c.waitStatus(vip, "api", "2/2 nodes announcing", "Degraded=False")
 	c.addNode("n3", nil)
 	c.waitStatus(vip, "api", "2/3 nodes announcing", "no agent has reported")
@@ -124,7 +124,7 @@ func TestManagerKeepsTheDaemonSet(t *testing.T) {
 	c.kubectl("rollout", "restart", "daemonset/anyvip-agent", "-n", namespace)
 	c.kubectl("set", "image", "daemonset/anyvip-agent", "-n", namespace, "agent=localhost/other")
 	waitImage("localhost/anyvip:dev")
-	must(t, expect(len(ds.Spec.Template.Annotations) == 1, "the manager undid a rollout restart"))
+	lab.Must(t, lab.Expect(len(ds.Spec.Template.Annotations) == 1, "the manager undid a rollout restart"))
 
 	t.Log("in a pod, it passes on its own image and pull secrets")
 	c.manager.Stop(syscall.SIGTERM)
@@ -132,8 +132,8 @@ func TestManagerKeepsTheDaemonSet(t *testing.T) {
 		`--overrides={"spec": {"serviceAccountName": "anyvip-manager", "imagePullSecrets": [{"name": "pull"}]}}`)
 	c.startManager("--agent-image=", "--pod-name=manager", "--agent-max-surge=10%", "--expose-agent-metrics")
 	waitImage("localhost/anyvip:next")
-	must(t, contains(fmt.Sprint(ds.Spec.Template.Spec.ImagePullSecrets, ds.Spec.UpdateStrategy.RollingUpdate.MaxSurge), "[{pull}] 10%"))
-	must(t, contains(fmt.Sprint(ds.Spec.Template.Spec.Containers[0]), "--metrics-address=[$(HOST_IP)]:9179", "status.hostIP"))
+	lab.Must(t, contains(fmt.Sprint(ds.Spec.Template.Spec.ImagePullSecrets, ds.Spec.UpdateStrategy.RollingUpdate.MaxSurge), "[{pull}] 10%"))
+	lab.Must(t, contains(fmt.Sprint(ds.Spec.Template.Spec.Containers[0]), "--metrics-address=[$(HOST_IP)]:9179", "status.hostIP"))
 }
 
 // Argo CD compares as client-side apply does, and Flux as server-side apply does.
@@ -150,8 +150,8 @@ func TestGitOpsSeesNoDrift(t *testing.T) {
 		c.kubectl("diff", "--server-side", "-k", dir)
 	}
 	_, err := anyvip(c.kubectl("get", "bgppeers,vips", "-o", "yaml"), "validate", "-")
-	must(t, err)
-	must(t, contains(c.kubectl("explain", "bgppeer.spec.holdTime"), "ends a silent session"))
+	lab.Must(t, err)
+	lab.Must(t, contains(c.kubectl("explain", "bgppeer.spec.holdTime"), "ends a silent session"))
 }
 
 func TestLeastPrivilege(t *testing.T) {
@@ -167,9 +167,9 @@ func TestLeastPrivilege(t *testing.T) {
 		return contains(fmt.Sprint(c.Create(t.Context(), state("n2"), client.DryRunAll)), refusal)
 	})
 	own, other := state("n1"), state("n2")
-	must(t, c.Create(t.Context(), own))
-	must(t, c.Update(t.Context(), own))
-	must(t, s.Client.Create(t.Context(), other))
+	lab.Must(t, c.Create(t.Context(), own))
+	lab.Must(t, c.Update(t.Context(), own))
+	lab.Must(t, s.Client.Create(t.Context(), other))
 	mustFail(t, c.Update(t.Context(), other), refusal)
 	mustFail(t, c.Delete(t.Context(), other), refusal)
 	mustFail(t, s.ServiceAccount(namespace, "anyvip-agent").Client().Update(t.Context(), own), refusal)
@@ -192,7 +192,7 @@ func TestLeastPrivilege(t *testing.T) {
 		{manager, "patch daemonsets/anyvip-agent -n kube-system"},
 	} {
 		out, _ := denied.who.Kubectl("", append([]string{"auth", "can-i"}, strings.Fields(denied.what)...)...)
-		must(t, expect(strings.HasSuffix(out, "no\n"), "can-i %s: %s", denied.what, out))
+		lab.Must(t, lab.Expect(strings.HasSuffix(out, "no\n"), "can-i %s: %s", denied.what, out))
 	}
 
 	t.Log("the viewer roles are enough for status")

@@ -30,11 +30,11 @@ func TestF2APIOutage(t *testing.T) {
 	}
 	s.Apply(advertise("late", secondVIP))
 	for _, n := range s.nodes {
-		n.agent.WaitStatus(hasProblem(v1alpha1.ReasonAPIUnreachable))
-		n.page(t, "/healthz")
+		n.agent.WaitProblem(v1alpha1.ReasonAPIUnreachable)
+		n.Page("/healthz")
 	}
-	must(t, load.Stop().Err())
-	must(t, expect(len(route()) == 1, "the route changed: %v", route()))
+	lab.Must(t, load.Stop().Err())
+	lab.Must(t, lab.Expect(len(route()) == 1, "the route changed: %v", route()))
 
 	t.Log("health still decides")
 	refused.backend.Kill()
@@ -60,7 +60,7 @@ func TestF2StatusWritesTimeOut(t *testing.T) {
 	s := startSite(t, 2)
 	s.waitStatus(vip, "api", "2/2 nodes announcing")
 	mute, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	lab.Must(t, err)
 	defer mute.Close()
 	s.Apply(`---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: stall}, webhooks: [{
@@ -75,7 +75,7 @@ func TestF2StatusWritesTimeOut(t *testing.T) {
 	s.leaf.WaitVia(lab.VIP, "n2")
 	s.Apply(advertise("late", secondVIP))
 	s.leaf.WaitVia(secondVIP, "n2")
-	s.nodes[0].page(t, "/healthz")
+	s.nodes[0].Page("/healthz")
 
 	s.kubectl("delete", "validatingwebhookconfiguration", "stall")
 	s.waitStatus(vip, "late", "1/2 nodes announcing", "Degraded=True/BackendRefused")
@@ -101,11 +101,11 @@ func TestRebootWithoutTheAPI(t *testing.T) {
 	for _, n := range s.nodes {
 		n.api.Close()
 		s.powerCut(n)
-		must(t, filepath.WalkDir(n.StateDir(), func(path string, entry fs.DirEntry, err error) error {
-			must(t, err)
+		lab.Must(t, filepath.WalkDir(n.StateDir(), func(path string, entry fs.DirEntry, err error) error {
+			lab.Must(t, err)
 			info, err := entry.Info()
-			must(t, err)
-			return expect(info.Mode().Perm()&0o077 == 0, "%s has mode %v", path, info.Mode())
+			lab.Must(t, err)
+			return lab.Expect(info.Mode().Perm()&0o077 == 0, "%s has mode %v", path, info.Mode())
 		}))
 	}
 	s.startAgents()
@@ -163,5 +163,5 @@ func TestIdleClusterAndDeadManager(t *testing.T) {
 	s.Apply(advertise("late", secondVIP))
 	s.waitAll(secondVIP)
 	s.fabric.Wait(func() error { return contains(s.mustAnyvip("status"), "late 10.200.0.2 API True 3/3 nodes announcing") })
-	must(t, expect(len(route()) == 1, "the route changed: %v", route()))
+	lab.Must(t, lab.Expect(len(route()) == 1, "the route changed: %v", route()))
 }

@@ -2,12 +2,9 @@ package operator
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"testing"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -93,22 +90,4 @@ func advertise(name, address string, spec ...string) string {
 	return lab.Manifest(vip, name, append([]string{
 		"addresses: [" + address + "]", "drainTime: 500ms", "healthChecks: [{http: {url: 'http://localhost/readyz'}, timeout: 10s}]",
 	}, spec...)...)
-}
-
-func hasProblem(reason v1alpha1.Reason) func(v1alpha1.NodeStatus) bool {
-	return func(s v1alpha1.NodeStatus) bool {
-		return slices.ContainsFunc(s.Problems, func(p v1alpha1.Problem) bool { return p.Reason == reason })
-	}
-}
-
-// page returns a page of the node's speaking agent, which must answer 200.
-func (n *node) page(t testing.TB, path string) string {
-	t.Helper()
-	response, err := n.Client(lab.Patience).Get("http://127.0.0.1:9179" + path)
-	must(t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	must(t, err)
-	must(t, expect(response.StatusCode == http.StatusOK, "%s of %s: %s: %s", path, n.Name, response.Status, body))
-	return string(body)
 }

@@ -31,8 +31,8 @@ func TestOldAgentFindsNewerState(t *testing.T) {
 	restartWith := func(old, newer string) {
 		t.Helper()
 		s.powerCut(n)
-		must(t, contains(written, old))
-		must(t, os.WriteFile(path, []byte(strings.Replace(written, old, newer, 1)), 0o600))
+		lab.Must(t, contains(written, old))
+		lab.Must(t, os.WriteFile(path, []byte(strings.Replace(written, old, newer, 1)), 0o600))
 		n.agent = n.StartAgent(files)
 		s.waitAll(lab.VIP)
 	}
@@ -41,15 +41,16 @@ func TestOldAgentFindsNewerState(t *testing.T) {
 	for _, newer := range []string{`"standby":30`, `"standby":{"tier":3}`} {
 		restartWith(`"standby":3`, newer)
 		s.waitAll(secondVIP)
-		must(t, expect(s.leaf.Via(thirdVIP) == nil, "an object with %s is announced", newer))
+		lab.Must(t, lab.Expect(s.leaf.Via(thirdVIP) == nil, "an object with %s is announced", newer))
 	}
 
 	t.Log("it runs from its files if it can read none, and leaves the state for a newer agent")
 	restartWith(`"format":1`, `"format":2`)
-	status := n.agent.WaitStatus(hasProblem(v1alpha1.ReasonStateError))
-	must(t, expect(len(status.VIPs) == 1, "it has %+v", status.VIPs))
+	n.agent.WaitProblem(v1alpha1.ReasonStateError)
+	status := n.agent.WaitStatus(nil)
+	lab.Must(t, lab.Expect(len(status.VIPs) == 1, "it has %+v", status.VIPs))
 	n.agent.Stop()
 	left, err := os.ReadFile(path)
-	must(t, err)
-	must(t, contains(string(left), `"format":2`, secondVIP))
+	lab.Must(t, err)
+	lab.Must(t, contains(string(left), `"format":2`, secondVIP))
 }

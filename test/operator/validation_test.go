@@ -16,6 +16,7 @@ import (
 	"anyvip.dev/anyvip/internal/manifest"
 	"anyvip.dev/anyvip/internal/model"
 	"anyvip.dev/anyvip/test/apiserver"
+	"anyvip.dev/anyvip/test/lab"
 )
 
 // Each row is a place in an object, marked $, and the values that must be
@@ -148,7 +149,7 @@ func anyvip(stdin string, args ...string) (string, error) {
 func dryRun(t *testing.T, s *apiserver.Server, doc string) ([]byte, error) {
 	t.Helper()
 	obj := &unstructured.Unstructured{}
-	must(t, yaml.Unmarshal([]byte(doc), obj))
+	lab.Must(t, yaml.Unmarshal([]byte(doc), obj))
 	if err := s.Client.Create(t.Context(), obj, client.DryRunAll, client.FieldValidation("Strict")); err != nil {
 		return nil, err
 	}
@@ -160,11 +161,11 @@ func TestAPIAndValidateAgree(t *testing.T) {
 	s := apiserver.Start(t, apiserver.Options{})
 	apiserver.Eventually(t, "the selector policy is in force", func() error {
 		_, err := dryRun(t, s, object(peer, "x", aPeer+"nodeSelector: {matchLabels: {a: '*'}}"))
-		return expect(err != nil, "a bad selector is accepted")
+		return lab.Expect(err != nil, "a bad selector is accepted")
 	})
 	config := func(doc []byte) model.Config {
 		objects, err := manifest.Parse("case", bytes.NewReader(doc))
-		must(t, err)
+		lab.Must(t, err)
 		return objects.Config
 	}
 	for _, c := range validationCases {

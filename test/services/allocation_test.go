@@ -18,7 +18,7 @@ func (c *control) waitOutput(want string, args ...string) {
 	c.t.Helper()
 	apiserver.Eventually(c.t, "kubectl prints "+want, func() error {
 		out := c.Admin.MustKubectl("", args...)
-		return expect(strings.Contains(out, want), "it prints %s", out)
+		return lab.Expect(strings.Contains(out, want), "it prints %s", out)
 	})
 }
 
@@ -59,18 +59,18 @@ func TestAllocation(t *testing.T) {
 		newService("api", annotate(v1alpha1.ServiceAddressesAnnotation, "10.200.1.1")):          v1alpha1.ReasonAddressInUse,
 		newService("outside", func(s *corev1.Service) { s.Spec.LoadBalancerIP = "192.0.2.10" }): v1alpha1.ReasonAddressNotAllowed,
 	} {
-		must(t, tenant.Create(t.Context(), svc))
+		lab.Must(t, tenant.Create(t.Context(), svc))
 		c.wantGrant(svc, reason)
 	}
 	external := func(s *corev1.Service) { s.Spec.ExternalIPs = []string{"10.200.1.1"} }
 	apiserver.Eventually(t, "externalIPs are refused", func() error {
 		err := tenant.Create(t.Context(), newService("external", external), client.DryRunAll)
-		return expect(err != nil && strings.Contains(err.Error(), "anyvip-external-ips"), "got %v", err)
+		return lab.Expect(err != nil && strings.Contains(err.Error(), "anyvip-external-ips"), "got %v", err)
 	})
 	approved := c.create("approved", func(s *corev1.Service) {
 		s.Spec.LoadBalancerClass, s.Spec.ExternalIPs = new("other/lb"), []string{"192.0.2.7"}
 	})
-	must(t, tenant.Patch(t.Context(), approved, client.RawPatch("application/merge-patch+json", []byte(`{"metadata":{"labels":{"a":"b"}}}`))))
+	lab.Must(t, tenant.Patch(t.Context(), approved, client.RawPatch("application/merge-patch+json", []byte(`{"metadata":{"labels":{"a":"b"}}}`))))
 	if external(approved); tenant.Update(t.Context(), approved) == nil {
 		t.Error("a tenant changed an externalIP")
 	}
@@ -94,8 +94,8 @@ func TestAllocation(t *testing.T) {
 	c.Admin.MustKubectl("", "patch", "service", "third", "--patch", `{"spec":{"type":"ClusterIP"}}`)
 	apiserver.Eventually(t, "the Service is let go", func() error {
 		var svc corev1.Service
-		must(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(third), &svc))
-		return expect(len(svc.Labels)+len(svc.Status.Conditions) == 0, "it has %v and %v", svc.Labels, svc.Status)
+		lab.Must(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(third), &svc))
+		return lab.Expect(len(svc.Labels)+len(svc.Status.Conditions) == 0, "it has %v and %v", svc.Labels, svc.Status)
 	})
 	c.wantGrant(c.create("next"), v1alpha1.ReasonAllocated, "10.200.3.1")
 }

@@ -62,7 +62,7 @@ func (s *scene) boot() {
 	s.web, s.web6 = addrs[0], addrs[1]
 	_, s.marker = s.expose("marker")
 	s.setPods("web", s.n1.pod(ready))
-	must(s.t, s.Client.Create(s.t.Context(), newSlice("web", false, s.n1.pod(ready))))
+	lab.Must(s.t, s.Client.Create(s.t.Context(), newSlice("web", false, s.n1.pod(ready))))
 	s.n1.startProxy()
 	s.n1.startAgent()
 	for _, destination := range []string{s.web, s.web6, apiserver.ServiceCIDR, "10.244.1.0/24"} {
@@ -173,7 +173,7 @@ func (s *scene) policies() {
 func (s *scene) sharing() {
 	first, addr := s.expose("first", annotate(v1alpha1.ShareAnnotation, "x"))
 	second, same := s.expose("second", annotate(v1alpha1.ShareAnnotation, "x"), port(81))
-	must(s.t, expect(addr == same, "the Services have %s and %s", addr, same))
+	lab.Must(s.t, lab.Expect(addr == same, "the Services have %s and %s", addr, same))
 	s.setPods("first", s.n1.pod(ready))
 	s.setPods("second", s.n2.pod(ready))
 	s.leaf.WaitVia(addr, "n1", "n2")
@@ -208,19 +208,19 @@ func (s *scene) forgeries() {
 	defer s.startManager()
 	s.Admin.MustKubectl("", "label", "service", "foreign", v1alpha1.ServiceLabel+"=true")
 	foreign.Status.LoadBalancer.Ingress, foreign.ResourceVersion = []corev1.LoadBalancerIngress{{IP: "10.200.9.9"}}, ""
-	must(s.t, s.Client.Status().Update(s.t.Context(), foreign))
+	lab.Must(s.t, s.Client.Status().Update(s.t.Context(), foreign))
 	s.setPods("foreign", s.n1.pod(ready))
 
 	// A Service that had a static VIP's address first, on nodes that do not announce that VIP.
 	clash := s.create("clash", func(svc *corev1.Service) { svc.Labels = map[string]string{v1alpha1.ServiceLabel: "true"} })
 	service.Grant{Addresses: []netip.Addr{netip.MustParseAddr(lab.VIP)}}.Write(clash)
-	must(s.t, s.Client.Status().Update(s.t.Context(), clash))
+	lab.Must(s.t, s.Client.Status().Update(s.t.Context(), clash))
 	s.setPods("clash", s.n1.pod(ready))
 	s.leaf.WaitVia(lab.VIP, "n1", "n2")
 	s.Apply(advertise("api", "addresses: ["+lab.VIP+"]", "alwaysHealthy: true", "nodeSelector: {matchLabels: {api: here}}"))
 	s.leaf.WaitVia(lab.VIP)
 	s.waitWhy("service/default/clash", `n1 .*AddressConflict`)
-	must(s.t, expect(s.leaf.Via("10.200.9.9") == nil, "another controller's address is announced"))
+	lab.Must(s.t, lab.Expect(s.leaf.Via("10.200.9.9") == nil, "another controller's address is announced"))
 	s.delete(clash, foreign)
 }
 
@@ -296,8 +296,8 @@ func (s *scene) exit() {
 	host := func() string {
 		return fmt.Sprint(s.n1.IP("rule\nroute show table all"), s.n1.Run("ip", "-6", "rule"), s.n1.Run("ip", "-6", "route", "show", "table", "all"))
 	}
-	must(s.t, expect(strings.Contains(host(), "17900"), "there is no guard: %s", host()))
-	must(s.t, expect(s.n1.agent.Stop() == 0, "the agent failed"))
+	lab.Must(s.t, lab.Expect(strings.Contains(host(), "17900"), "there is no guard: %s", host()))
+	lab.Must(s.t, lab.Expect(s.n1.agent.Stop() == 0, "the agent failed"))
 	s.leaf.WaitVia("10.244.1.0/24")
 	if left := host(); strings.Contains(left, "179") {
 		s.t.Errorf("the agent left %s", left)

@@ -33,7 +33,7 @@ func (s *site) timeRoute(took *timings, addr netip.Addr, change uint16, act func
 	updates, stop := make(chan netlink.RouteUpdate, 64), make(chan struct{})
 	defer close(stop)
 	var tap net.PacketConn
-	must(s.t, s.leaf.Do(func() (err error) {
+	lab.Must(s.t, s.leaf.Do(func() (err error) {
 		tap, err = net.ListenPacket("ip4:tcp", s.leaf.Addr.String())
 		return errors.Join(err, netlink.RouteSubscribe(updates, stop))
 	}))
@@ -70,7 +70,7 @@ func (c *crowd) measureChanges(pause time.Duration) {
 		time.Sleep(pause)
 		c.timeRoute(&added, addr, unix.RTM_NEWROUTE, func() {
 			c.create(name)
-			must(c.t, c.Client.Create(c.t.Context(), newSlice(name, true, c.n1.pod(ready))))
+			lab.Must(c.t, c.Client.Create(c.t.Context(), newSlice(name, true, c.n1.pod(ready))))
 		})
 		c.timeRoute(&withdrawn, addr, unix.RTM_DELROUTE, func() { c.setPods(name, c.n1.pod(unready)) })
 	}
@@ -97,7 +97,7 @@ func (c *crowd) measureAPIVIP() {
 func (c *crowd) measureRestart() {
 	c.n1.agent.Stop()
 	c.waitRoutes(0)
-	must(c.t, os.RemoveAll(c.n1.StateDir()))
+	lab.Must(c.t, os.RemoveAll(c.n1.StateDir()))
 	start := time.Now()
 	c.n1.startAgent()
 	c.waitRoutes(c.size)

@@ -60,7 +60,7 @@ func (c *crowd) grow(size int) {
 			return c.Client.Status().Update(ctx, svc)
 		})
 	}
-	must(c.t, writers.Wait())
+	lab.Must(c.t, writers.Wait())
 	c.startManager()
 	c.waitOutput(fmt.Sprint(" ", size, "/"), "get", "addresspool", "default")
 	c.waitRoutes(size)
@@ -75,7 +75,7 @@ func (c *crowd) waitRoutes(want int) {
 				got++
 			}
 		}
-		return expect(got == want, "it has %d routes, not %d", got, want)
+		return lab.Expect(got == want, "it has %d routes, not %d", got, want)
 	})
 }
 

@@ -81,14 +81,14 @@ func newService(name string, options ...option) *corev1.Service {
 func (c *control) create(name string, options ...option) *corev1.Service {
 	c.t.Helper()
 	svc := newService(name, options...)
-	must(c.t, c.Client.Create(c.t.Context(), svc))
+	lab.Must(c.t, c.Client.Create(c.t.Context(), svc))
 	return svc
 }
 
 func (c *control) delete(objects ...client.Object) {
 	c.t.Helper()
 	for _, obj := range objects {
-		must(c.t, c.Client.Delete(c.t.Context(), obj))
+		lab.Must(c.t, c.Client.Delete(c.t.Context(), obj))
 	}
 }
 
@@ -96,8 +96,8 @@ func (c *control) delete(objects ...client.Object) {
 func (c *control) waitGrant(svc *corev1.Service, reason v1alpha1.Reason) (addrs []string) {
 	c.t.Helper()
 	apiserver.Eventually(c.t, fmt.Sprint(svc.Name, " is ", reason), func() error {
-		must(c.t, c.Client.Get(c.t.Context(), client.ObjectKeyFromObject(svc), svc))
-		return expect(slices.ContainsFunc(svc.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == string(reason) }), "it has %v", svc.Status)
+		lab.Must(c.t, c.Client.Get(c.t.Context(), client.ObjectKeyFromObject(svc), svc))
+		return lab.Expect(slices.ContainsFunc(svc.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == string(reason) }), "it has %v", svc.Status)
 	})
 	for _, a := range service.Ingress(svc) {
 		addrs = append(addrs, a.String())
@@ -121,8 +121,8 @@ func (c *control) waitWhy(subject string, patterns ...string) {
 		cmd := cli.New()
 		cmd.SetArgs([]string{"why", subject, "--kubeconfig", kubeconfig})
 		cmd.SetOut(&out)
-		must(c.t, cmd.Execute())
-		return expect(!slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile(p).Match(out.Bytes()) }), "want %q in:\n%s", patterns, &out)
+		lab.Must(c.t, cmd.Execute())
+		return lab.Expect(!slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile(p).Match(out.Bytes()) }), "want %q in:\n%s", patterns, &out)
 	})
 }
 
@@ -151,7 +151,7 @@ func newSite(t testing.TB, nodes int, peerSpec ...string) *site {
 	s.leaf = s.fabric.Racks[0].Leaf
 	for i := range nodes {
 		n := &node{Node: s.fabric.Racks[0].AddNode(fmt.Sprint("n", i+1)), site: s}
-		must(t, s.Client.Create(t.Context(), &corev1.Node{
+		lab.Must(t, s.Client.Create(t.Context(), &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: n.Name},
 			Spec:       corev1.NodeSpec{PodCIDRs: []string{fmt.Sprintf("10.244.%d.0/24", i+1)}},
 			Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{
@@ -167,7 +167,7 @@ func newSite(t testing.TB, nodes int, peerSpec ...string) *site {
 	}
 	api := newSlice("kubernetes", true, s.nodes[0].pod(ready))
 	api.Ports[0].Name, api.Ports[0].Port, api.Labels = new("https"), new(int32(6443)), map[string]string{discoveryv1.LabelServiceName: "kubernetes"}
-	must(t, s.Client.Create(t.Context(), api))
+	lab.Must(t, s.Client.Create(t.Context(), api))
 	s.Apply(s.fabric.Peers(peerSpec...) + lab.Manifest("AddressPool", "default", "cidrs: ["+poolCIDR+", '"+poolCIDR6+"']") + advertise("services", "services: {}"))
 	return s
 }
@@ -243,7 +243,7 @@ func (s *site) setPods(name string, pods ...pod) {
 	if err := s.Client.Update(s.t.Context(), newSlice(name, true, pods...)); client.IgnoreNotFound(err) != nil {
 		s.t.Fatal(err)
 	} else if err != nil {
-		must(s.t, s.Client.Create(s.t.Context(), newSlice(name, true, pods...)))
+		lab.Must(s.t, s.Client.Create(s.t.Context(), newSlice(name, true, pods...)))
 	}
 }
 
@@ -273,7 +273,7 @@ func (s *site) updates(n *node) (messages, size int) {
 	s.t.Helper()
 	find := func(text, pattern string) int {
 		m := regexp.MustCompile(pattern).FindStringSubmatch(text)
-		must(s.t, expect(m != nil, "no %s in %s", pattern, text))
+		lab.Must(s.t, lab.Expect(m != nil, "no %s in %s", pattern, text))
 		number, _ := strconv.Atoi(m[1])
 		return number
 	}
@@ -287,19 +287,4 @@ func url(addr string, port int) string {
 		addr = "[" + addr + "]"
 	}
 	return fmt.Sprintf("http://%s:%d/", addr, port)
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// expect turns a condition into an error.
-func expect(ok bool, format string, args ...any) error {
-	if ok {
-		return nil
-	}
-	return fmt.Errorf(format, args...)
 }

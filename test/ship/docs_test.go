@@ -86,7 +86,7 @@ func checkExamples(t *testing.T, dist string, api *apiserver.Server) {
 					o.SetNamespace("default")
 				}
 				data, err := o.MarshalJSON()
-				must(t, err)
+				lab.Must(t, err)
 				all += "---\n" + string(data) + "\n"
 				if err := api.Client.Create(t.Context(), &o, client.DryRunAll, client.FieldValidation("Strict")); err != nil {
 					t.Errorf("%s: %v", path, err)

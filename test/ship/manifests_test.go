@@ -24,25 +24,18 @@ const (
 	image   = "registry.example.com/net/anyvip:" + version
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func write(t testing.TB, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	lab.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	lab.Must(t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }
 
 // copyConfig returns a folder that has a copy of config/ in it.
 func copyConfig(t testing.TB) string {
 	dir := t.TempDir()
-	must(t, os.CopyFS(filepath.Join(dir, "config"), os.DirFS(filepath.Join(lab.Root(t), "config"))))
+	lab.Must(t, os.CopyFS(filepath.Join(dir, "config"), os.DirFS(filepath.Join(lab.Root(t), "config"))))
 	return dir
 }
 

@@ -18,7 +18,7 @@ import (
 func rulesFile(t testing.TB) (file string, alerts []any) {
 	spec := release.Parse(t, release.Read(t, lab.Root(t), "config/monitoring/rules.yaml"))[0].Object["spec"]
 	data, err := json.Marshal(spec)
-	must(t, err)
+	lab.Must(t, err)
 	return string(data), release.At(spec, "groups", 0, "rules").([]any)
 }
 

@@ -68,7 +68,7 @@ func TestRelease(t *testing.T) {
 		t.Run("linux "+arch, func(t *testing.T) {
 			dir := unpack(t, "linux_"+arch)
 			program, err := elf.Open(filepath.Join(dir, "anyvip-agent"))
-			must(t, err)
+			lab.Must(t, err)
 			defer program.Close()
 			wantEqual(t, "the machine", program.Machine, c.machine)
 			checkImage(t, dist, arch, dir)
@@ -82,7 +82,7 @@ func TestRelease(t *testing.T) {
 	for arch, cpu := range map[string]macho.Cpu{"amd64": macho.CpuAmd64, "arm64": macho.CpuArm64} {
 		t.Run("darwin "+arch, func(t *testing.T) {
 			program, err := macho.Open(filepath.Join(unpack(t, "darwin_"+arch), "kubectl-anyvip"))
-			must(t, err)
+			lab.Must(t, err)
 			defer program.Close()
 			wantEqual(t, "the CPU", program.Cpu, cpu)
 		})

@@ -126,7 +126,7 @@ func (r *running) checkMetrics() {
 	client := r.master.Client(lab.Patience)
 	agentPage := func() string {
 		page, err := scrape(client, "127.0.0.1:9179")
-		must(r.t, err)
+		lab.Must(r.t, err)
 		return page
 	}
 	// Some series exist only after a fault.
@@ -148,7 +148,7 @@ func (r *running) checkMetrics() {
 	r.Apply(services)
 	r.fabric.Spine.WaitVia("10.200.1.20", "n1", "n2")
 	managerPage, err := scrape(http.DefaultClient, r.managerMetrics)
-	must(r.t, err)
+	lab.Must(r.t, err)
 	if page := agentPage() + managerPage; strings.Contains(page, "10.200.1.") || strings.Contains(page, `s20"`) {
 		r.t.Errorf("there are series for single Services:\n%s", page)
 	}
