@@ -121,6 +121,9 @@ type VIPStatus struct {
 	Generation int64 `json:"generation,omitempty"`
 	// Address is the VIP, a network, services/IPv4 or services/IPv6.
 	Address string `json:"address"`
+	// PodNetwork is true of the node's own pod network, which a drain leaves announced.
+	// +optional
+	PodNetwork bool `json:"podNetwork,omitempty"`
 	// State is Announced, Draining, Withdrawn or LastResort.
 	State VIPState `json:"state"`
 	// Reason says why the state is not Announced.

@@ -102,7 +102,7 @@ func sessionStatus(s plan.Session, st bgp.Status) v1alpha1.SessionStatus {
 
 func withdrawn(address string, adv *model.Advertisement, why plan.Why) v1alpha1.VIPStatus {
 	return v1alpha1.VIPStatus{
-		Advertisement: adv.Name, Generation: adv.Generation, Address: address,
+		Advertisement: adv.Name, Generation: adv.Generation, Address: address, PodNetwork: adv.PodCIDRs,
 		State: v1alpha1.VIPWithdrawn, Reason: why.Reason, Message: why.Message,
 	}
 }

@@ -86,7 +86,7 @@ wait for that. The node stays drained, across reboots too, until "anyvip undrain
 			fmt.Fprintf(cmd.OutOrStdout(), "%s is marked to drain\n", t.name)
 			return nil
 		}
-		if err := t.await(cmd.Context(), *timeout, func(v v1alpha1.VIPStatus) bool { return v.State == v1alpha1.VIPWithdrawn }); err != nil {
+		if err := t.await(cmd.Context(), *timeout, func(v v1alpha1.VIPStatus) bool { return v.State == v1alpha1.VIPWithdrawn || v.PodNetwork }); err != nil {
 			return fmt.Errorf("%s is marked to drain, but may still announce: %w", t.name, err)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is drained\n", t.name)

@@ -32,7 +32,7 @@ func clusterTarget(cmd *cobra.Command, flags *clusterFlags, name string) (drainT
 			err := c.Get(ctx, client.ObjectKey{Name: name}, &state)
 			return state.Status, err
 		},
-		irreplaceable: servedOnlyBy(cluster, name),
+		irreplaceable: servedOnlyBy(cluster, node),
 		silent:        node.Message,
 	}, err
 }
@@ -60,17 +60,20 @@ func annotateDrain(ctx context.Context, c client.Client, name, reason string) er
 	return nil
 }
 
-// servedOnlyBy lists the VIPs that node has a route for, and no other announces.
-func servedOnlyBy(c overview.Cluster, node string) []string {
-	here, elsewhere := map[string]bool{}, map[string]bool{}
+// servedOnlyBy lists the VIPs that a drain would take from node, and that no other announces.
+func servedOnlyBy(c overview.Cluster, node overview.Node) []string {
+	only := map[string]bool{}
+	for _, v := range node.Report.VIPs {
+		if node.Reason == "" && !v.PodNetwork && (v.State == v1alpha1.VIPAnnounced || v.State == v1alpha1.VIPLastResort) {
+			only[v.Address] = true
+		}
+	}
 	for _, o := range c.Advertisements {
 		for _, e := range o.Entries {
-			if e.Node != node && e.Up() {
-				elsewhere[e.Address] = true
-			} else if e.Node == node && (e.Up() || e.State == string(v1alpha1.VIPLastResort)) {
-				here[e.Address] = true
+			if e.Node != node.Name && e.Up() {
+				delete(only, e.Address)
 			}
 		}
 	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(here)), func(vip string) bool { return elsewhere[vip] })
+	return slices.Sorted(maps.Keys(only))
 }

@@ -1,7 +1,6 @@
 package day0
 
 import (
-	"bytes"
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
@@ -21,7 +20,7 @@ import (
 	"github.com/vincent-petithory/dataurl"
 	"sigs.k8s.io/yaml"
 
-	"anyvip.dev/anyvip/internal/cli"
+	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -42,20 +41,9 @@ platform:
     provisioningNetwork: Disabled
 `, lab.VIP, lab.VIP6, ingressVIP)
 
-// anyvip runs the CLI and returns its standard output.
-func anyvip(args ...string) (string, error) {
-	var out bytes.Buffer
-	cmd := cli.New()
-	cmd.SetArgs(args)
-	cmd.SetOut(&out)
-	cmd.SetErr(io.Discard)
-	err := cmd.Execute()
-	return out.String(), err
-}
-
 func mustAnyvip(t testing.TB, args ...string) string {
 	t.Helper()
-	out, err := anyvip(args...)
+	out, err := clitest.Run("", args...)
 	lab.Must(t, err)
 	return out
 }
@@ -77,7 +65,7 @@ func newInstaller(t testing.TB, image string) *installer {
 }
 
 func (i *installer) render(flags ...string) (string, error) {
-	return anyvip(append([]string{"render", "openshift", "--config", i.config, "--dir", i.dir, "--image", i.image}, flags...)...)
+	return clitest.Run("", append([]string{"render", "openshift", "--config", i.config, "--dir", i.dir, "--image", i.image}, flags...)...)
 }
 
 func (i *installer) mustRender(flags ...string) string {

@@ -16,6 +16,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -244,7 +245,7 @@ func TestInitPrintsTheConfigAndFailsOnAFatalFinding(t *testing.T) {
 	t.Parallel()
 	text := strings.Replace(installConfig, "UserManaged", "OpenShiftManagedDefault", 1)
 	path := write(t, filepath.Join(t.TempDir(), "install-config.yaml"), text)
-	out, err := anyvip("init", "--install-config", path, "--local-asn=65101", "--peer=10.1.0.1")
+	out, err := clitest.Run("", "init", "--install-config", path, "--local-asn=65101", "--peer=10.1.0.1")
 	if wantText(t, out, "kind: VIPAdvertisement"); err == nil || read(t, path) != text {
 		t.Errorf("error %v, file:\n%s", err, read(t, path))
 	}
@@ -279,7 +280,7 @@ func TestClusterAPIGetsTheFilesOfKubeadm(t *testing.T) {
 func TestHostThatWouldAnnounceNothingIsRefused(t *testing.T) {
 	t.Parallel()
 	for role, want := range map[string]string{"": "--role must be", "worker": "no VIPAdvertisement selects"} {
-		if _, err := anyvip("render", "systemd", "--config", initPlain(t), "--dir", t.TempDir(), "--role", role); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := clitest.Run("", "render", "systemd", "--config", initPlain(t), "--dir", t.TempDir(), "--role", role); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("role %q: %v", role, err)
 		}
 	}

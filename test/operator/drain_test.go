@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -73,8 +74,8 @@ func TestDrainWithNoCluster(t *testing.T) {
 	leaf.WaitVia(lab.VIP, "n1")
 	local := func(want string, args ...string) {
 		t.Helper()
-		out, _ := anyvip("", append(args, "--state-dir", n.StateDir())...)
-		lab.Must(t, contains(out, want))
+		out, err := clitest.Run("", append(args, "--state-dir", n.StateDir())...)
+		lab.Must(t, contains(fmt.Sprint(out, err), want))
 	}
 	local("the agent in "+n.StateDir()+" is that of n1, not n2", "drain", "n2")
 	local("--reason is empty", "drain", "--reason=")

@@ -16,6 +16,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/apiserver"
+	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -53,7 +54,7 @@ func (c *control) kubectl(args ...string) string {
 }
 
 func (c *control) anyvip(args ...string) (string, error) {
-	return anyvip("", append(args, "--kubeconfig", c.Admin.Kubeconfig(), "--context", "test")...)
+	return clitest.Run("", append(args, "--kubeconfig", c.Admin.Kubeconfig(), "--context", "test")...)
 }
 
 func (c *control) mustAnyvip(args ...string) string {

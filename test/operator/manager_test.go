@@ -15,6 +15,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/apiserver"
+	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -149,7 +150,7 @@ func TestGitOpsSeesNoDrift(t *testing.T) {
 		c.kubectl("apply", "--server-side", "-k", dir)
 		c.kubectl("diff", "--server-side", "-k", dir)
 	}
-	_, err := anyvip(c.kubectl("get", "bgppeers,vips", "-o", "yaml"), "validate", "-")
+	_, err := clitest.Run(c.kubectl("get", "bgppeers,vips", "-o", "yaml"), "validate", "-")
 	lab.Must(t, err)
 	lab.Must(t, contains(c.kubectl("explain", "bgppeer.spec.holdTime"), "ends a silent session"))
 }
@@ -201,7 +202,7 @@ func TestLeastPrivilege(t *testing.T) {
 	s.Admin.MustKubectl("", "create", "rolebinding", "viewer", "--role=anyvip-viewer", "--serviceaccount=default:viewer", "-n", namespace)
 	kubeconfig := s.ServiceAccount("default", "viewer").Kubeconfig()
 	apiserver.Eventually(t, "status works", func() error {
-		_, err := anyvip("", "status", "--kubeconfig", kubeconfig)
+		_, err := clitest.Run("", "status", "--kubeconfig", kubeconfig)
 		return err
 	})
 }

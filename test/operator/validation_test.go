@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"anyvip.dev/anyvip/internal/cli"
 	"anyvip.dev/anyvip/internal/manifest"
 	"anyvip.dev/anyvip/internal/model"
 	"anyvip.dev/anyvip/test/apiserver"
+	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -131,20 +131,6 @@ func object(kind, name, spec string) string {
 	return fmt.Sprintf("---\napiVersion: anyvip.dev/v1alpha1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", kind, name, spec)
 }
 
-// anyvip runs the CLI and returns all that it printed, which an error holds too.
-func anyvip(stdin string, args ...string) (string, error) {
-	var out bytes.Buffer
-	cmd := cli.New()
-	cmd.SetArgs(args)
-	cmd.SetIn(strings.NewReader(stdin))
-	cmd.SetOut(&out)
-	cmd.SetErr(&out)
-	if err := cmd.Execute(); err != nil {
-		return out.String(), fmt.Errorf("%w\n%s", err, &out)
-	}
-	return out.String(), nil
-}
-
 // dryRun returns the object as the API would store it.
 func dryRun(t *testing.T, s *apiserver.Server, doc string) ([]byte, error) {
 	t.Helper()
@@ -173,7 +159,7 @@ func TestAPIAndValidateAgree(t *testing.T) {
 			spec := strings.Replace(c.spec, "$", value, 1)
 			doc := object(c.kind, "x", spec)
 			stored, apiErr := dryRun(t, s, doc)
-			_, cliErr := anyvip(doc, "validate", "-")
+			_, cliErr := clitest.Run(doc, "validate", "-")
 			for who, err := range map[string]error{"the API": apiErr, "validate": cliErr} {
 				switch good := i < len(c.good); {
 				case good && err != nil:

@@ -250,11 +250,11 @@ func (s *scene) exclusion() {
 
 	// A drained node's pods, which are still to be evicted, must stay reachable.
 	pods := s.steady("10.244.2.0/24")
-	s.Admin.MustKubectl("", "annotate", "node", "n2", v1alpha1.DrainAnnotationPrefix+"admin=test")
+	s.anyvip("drain", "n2", "--timeout=1m")
 	s.n2.waitEntry("services", v1alpha1.VIPWithdrawn, v1alpha1.ReasonNodeDrained)
 	s.leaf.WaitVia(s.web, "n1")
 	s.leaf.WaitVia(apiserver.ServiceCIDR, "n1")
-	s.Admin.MustKubectl("", "annotate", "node", "n2", v1alpha1.DrainAnnotationPrefix+"admin-")
+	s.anyvip("undrain", "n2")
 	s.leaf.WaitVia(s.web, "n1", "n2")
 	pods("a drain")
 }

@@ -3,7 +3,6 @@
 package services
 
 import (
-	"bytes"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -18,9 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/cli"
 	"anyvip.dev/anyvip/internal/service"
 	"anyvip.dev/anyvip/test/apiserver"
+	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -115,15 +114,18 @@ func (c *control) expose(name string, options ...option) (*corev1.Service, strin
 // waitWhy waits until the CLI's explanation matches each pattern.
 func (c *control) waitWhy(subject string, patterns ...string) {
 	c.t.Helper()
-	kubeconfig := c.Admin.Kubeconfig()
 	apiserver.Eventually(c.t, "why explains "+subject, func() error {
-		var out bytes.Buffer
-		cmd := cli.New()
-		cmd.SetArgs([]string{"why", subject, "--kubeconfig", kubeconfig})
-		cmd.SetOut(&out)
-		lab.Must(c.t, cmd.Execute())
-		return lab.Expect(!slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile(p).Match(out.Bytes()) }), "want %q in:\n%s", patterns, &out)
+		out := c.anyvip("why", subject)
+		return lab.Expect(!slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile(p).MatchString(out) }), "want %q in:\n%s", patterns, out)
 	})
+}
+
+// anyvip runs the CLI as the administrator. It must succeed.
+func (c *control) anyvip(args ...string) string {
+	c.t.Helper()
+	out, err := clitest.Run("", append(args, "--kubeconfig", c.Admin.Kubeconfig())...)
+	lab.Must(c.t, err)
+	return out
 }
 
 // site is one rack of nodes, with a pool and an advertisement of all Services.
