@@ -52,6 +52,7 @@ const (
 	ReasonSecretMissing     Reason = "SecretMissing"
 	ReasonNoNeighbor        Reason = "NoNeighbor"
 	ReasonDuplicatePeer     Reason = "DuplicatePeer"
+	ReasonTooManySessions   Reason = "TooManySessions"
 	ReasonSessionClash      Reason = "SessionClash"
 	ReasonBFDPortInUse      Reason = "BFDPortInUse"
 	ReasonFamilyMissing     Reason = "FamilyMissing"

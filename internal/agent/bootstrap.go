@@ -17,7 +17,7 @@ var ironic = model.Check{Port: 6385, Interval: 250 * time.Millisecond, Timeout: 
 func (e *engine) bootstrapVerdict(api health.Result) health.Result {
 	if api.Health == vip.Passing && !e.local.BootstrapReady {
 		e.local.BootstrapReady = true
-		e.saver.Save(localFile, e.local)
+		e.save(localFile, e.local)
 	}
 	provisioning := e.monitor.Result(ironic).Health
 	switch {

@@ -50,7 +50,9 @@ type engine struct {
 	sources  *sources
 	rollback rollback
 	local    localState
-	stateErr error
+	// unread has the errors of the state files that have not been replaced since.
+	unread   map[string]error
+	control  controlSocket
 	saver    *statedir.Saver
 	reporter *kube.Reporter // nil without the API
 
@@ -86,7 +88,7 @@ func newEngine(ctx context.Context, a *agent) (*engine, error) {
 		defaults: [2]defaultRoute{inheritDefault(true), inheritDefault(false)},
 	}
 	e.metrics = newMetrics(e.status.Load)
-	e.stateErr = errors.Join(a.dir.Load(peersFile, &e.rollback), a.dir.Load(localFile, &e.local))
+	e.unread = map[string]error{peersFile: a.dir.Load(peersFile, &e.rollback), localFile: a.dir.Load(localFile, &e.local)}
 	var err error
 	if e.network, err = hostnet.Watch(ctx, a.wake.Send); err != nil {
 		return nil, err
@@ -162,6 +164,11 @@ func (e *engine) do(ctx context.Context, f func()) error {
 	}
 }
 
+func (e *engine) save(file string, v any) {
+	delete(e.unread, file)
+	e.saver.Save(file, v)
+}
+
 func (e *engine) wakeAt(t time.Time) {
 	if !t.IsZero() && (e.next.IsZero() || t.Before(e.next)) {
 		e.next = t
@@ -180,6 +187,7 @@ func (e *engine) reconcile(now time.Time) {
 	if reconfigured {
 		e.rollback.setLatest(now, e.sources.peers, e.sources.config.Secrets)
 	}
+	e.listen(now)
 	e.endStandIn(now)
 	host := e.network.Host()
 	hostChanged := host != e.host
@@ -206,11 +214,11 @@ func (e *engine) reconcile(now time.Time) {
 	changed, wake := e.rollback.observe(now, status.Sessions)
 	if e.wakeAt(wake); changed {
 		e.replan = true
-		e.saver.Save(peersFile, &e.rollback)
+		e.save(peersFile, &e.rollback)
 		e.wake.Send()
 	}
 	if reconfigured && e.sources.snapshot != nil {
-		e.saver.Save(objectsFile, &e.sources.state)
+		e.save(objectsFile, &e.sources.state)
 	}
 }
 

@@ -93,11 +93,7 @@ func (a *agent) speak(lock io.Closer, mayHandOver bool) (handedOver bool, err er
 	if err != nil {
 		return false, err
 	}
-	closeServers, err := e.serve(ctx)
-	if err != nil {
-		return false, err
-	}
-	defer closeServers()
+	defer e.serve(ctx)()
 	a.engine.Store(e)
 	defer a.engine.Store(nil)
 	return e.run(mayHandOver)

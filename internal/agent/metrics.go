@@ -54,6 +54,29 @@ func newMetrics(status func() *v1alpha1.NodeStatus) *metrics {
 	return m
 }
 
+// forget drops the counts of the objects that are in last, and no longer in status.
+func (m *metrics) forget(last, status *v1alpha1.NodeStatus) {
+	for name := range gone(last.VIPs, status.VIPs, func(v v1alpha1.VIPStatus) string { return v.Advertisement }) {
+		for _, state := range []v1alpha1.VIPState{v1alpha1.VIPAnnounced, v1alpha1.VIPDraining, v1alpha1.VIPWithdrawn, v1alpha1.VIPLastResort} {
+			m.transitions.DeleteLabelValues(name, string(state))
+		}
+	}
+	for name := range gone(last.Sessions, status.Sessions, func(s v1alpha1.SessionStatus) string { return s.Peer }) {
+		m.sessionDrops.DeleteLabelValues(name)
+	}
+}
+
+func gone[T any](before, after []T, name func(T) string) map[string]bool {
+	names := map[string]bool{}
+	for _, item := range before {
+		names[name(item)] = true
+	}
+	for _, item := range after {
+		delete(names, name(item))
+	}
+	return names
+}
+
 func (m *metrics) Describe(chan<- *prometheus.Desc) {}
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {

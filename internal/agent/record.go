@@ -25,6 +25,7 @@ func (e *engine) record(last, status *v1alpha1.NodeStatus, now metav1.Time) bool
 	}
 	e.recordSessions(last.Sessions, status.Sessions, now)
 	e.recordVIPs(last.VIPs, status.VIPs, now)
+	e.metrics.forget(last, status)
 	for _, p := range status.Problems {
 		if !slices.ContainsFunc(last.Problems, func(old v1alpha1.Problem) bool {
 			return old == p || old.Reason == p.Reason && p.Reason == v1alpha1.ReasonAPIUnreachable

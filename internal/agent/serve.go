@@ -101,12 +101,28 @@ func (a *agent) serveProbes(ctx context.Context) error {
 	return err
 }
 
-// serve opens what only the speaker may have: the control socket and the metrics port.
-func (e *engine) serve(ctx context.Context) (closeAll func(), err error) {
-	l, err := control.Listen(control.Socket(e.StateDir))
-	if err != nil {
-		return nil, err
+// controlSocket is where the speaker answers the CLI and other agents.
+type controlSocket struct {
+	*http.Server
+	open bool
+	err  error
+}
+
+// listen keeps trying, since a full or read-only disk is no reason to leave a cluster unreachable.
+func (e *engine) listen(now time.Time) {
+	if c := &e.control; !c.open {
+		var l net.Listener
+		if l, c.err = control.Listen(control.Socket(e.StateDir)); c.err != nil {
+			e.wakeAt(now.Add(hostRetry))
+			return
+		}
+		c.open = true
+		go serve(c.Server, l)
 	}
+}
+
+// serve prepares what only the speaker may have: the control socket and the metrics port.
+func (e *engine) serve(ctx context.Context) (closeAll func()) {
 	mux := http.NewServeMux()
 	handle(mux, control.StatusRoute, func(ctx context.Context, _ string) (any, error) {
 		err := e.do(ctx, func() {}) // a stuck agent must not pass off an old status
@@ -121,11 +137,10 @@ func (e *engine) serve(ctx context.Context) (closeAll func(), err error) {
 	handle(mux, control.DrainRoute, func(ctx context.Context, reason string) (any, error) {
 		return nil, e.do(ctx, func() {
 			e.local.Drain = reason
-			e.saver.Save(localFile, e.local)
+			e.save(localFile, e.local)
 		})
 	})
-	local := newServer(mux)
-	go serve(local, l)
+	e.control.Server = newServer(mux)
 
 	mux = e.probeRoutes()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(e.metrics.registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4}))
@@ -137,10 +152,10 @@ func (e *engine) serve(ctx context.Context) (closeAll func(), err error) {
 		metrics.Close()
 		brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond) // lets the reply to a hand-over out
 		defer cancel()
-		if local.Shutdown(brief) != nil {
-			local.Close()
+		if e.control.Shutdown(brief) != nil {
+			e.control.Close()
 		}
-	}, nil
+	}
 }
 
 // serveWhenFree keeps trying, since a busy metrics port is no reason to leave a cluster unreachable.

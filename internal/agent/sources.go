@@ -15,7 +15,11 @@ import (
 	"anyvip.dev/anyvip/internal/plan"
 )
 
-const objectsFile = "objects.json"
+const (
+	objectsFile = "objects.json"
+	// maxProblems keeps the node's report small, however many objects are refused.
+	maxProblems = 100
+)
 
 // apiState is the last good of what the API said. It is kept on disk, where an
 // agent with no API honours it too.
@@ -73,11 +77,16 @@ func (s *sources) refresh() bool {
 	}
 	if snapshot != nil {
 		s.loadErr = nil
-		s.state.Peers = admit(s, v1alpha1.KindBGPPeer, snapshot.Peers, s.state.Peers, func(p *v1alpha1.BGPPeer) field.ErrorList {
-			_, errs := model.ParsePeer(p)
-			return errs
+		var tally model.Tally
+		s.state.Peers = admit(s, v1alpha1.KindBGPPeer, snapshot.Peers, s.state.Peers, func(obj *v1alpha1.BGPPeer) field.ErrorList {
+			_, errs := model.ParsePeer(obj)
+			return append(errs, tally.Peer()...)
 		})
-		s.state.Advertisements = admit(s, v1alpha1.KindVIPAdvertisement, snapshot.Advertisements, s.state.Advertisements, s.checkAdvertisement)
+		s.state.Advertisements = admit(s, v1alpha1.KindVIPAdvertisement, snapshot.Advertisements, s.state.Advertisements,
+			func(obj *v1alpha1.VIPAdvertisement) field.ErrorList {
+				adv, errs := model.ParseAdvertisement(obj)
+				return slices.Concat(errs, s.checkTokens(adv), tally.Advertisement(adv))
+			})
 		s.state.Node = observeNode(snapshot.Node, s.state.Node)
 		// Nothing would be left to lift a drain. The labels stay, since the files select on them.
 		if snapshot.Uninstalled && s.state.Node != nil {
@@ -103,9 +112,8 @@ func (s *sources) refresh() bool {
 	return true
 }
 
-// checkAdvertisement adds a rule for the API's objects: writing one must not make the agent send out a file.
-func (s *sources) checkAdvertisement(obj *v1alpha1.VIPAdvertisement) field.ErrorList {
-	adv, errs := model.ParseAdvertisement(obj)
+// checkTokens is a rule for the API's objects: writing one must not make the agent send out a file.
+func (s *sources) checkTokens(adv model.Advertisement) (errs field.ErrorList) {
 	for i, c := range adv.Checks {
 		allowed := c.Token.File == "" || slices.ContainsFunc(s.files.Config.Advertisements, func(a model.Advertisement) bool {
 			return slices.ContainsFunc(a.Checks, func(local model.Check) bool { return local.Token == c.Token })
@@ -126,21 +134,24 @@ type object[T any] interface {
 // admit returns the valid objects, and the last valid version of each that is not.
 func admit[T any, P object[T]](s *sources, kind string, latest []P, lastGood []T, check func(P) field.ErrorList) []T {
 	var good []T
+	last := map[string]T{}
+	for _, old := range lastGood {
+		last[P(&old).GetName()] = old
+	}
 	for _, obj := range latest {
 		errs := check(obj)
 		if len(errs) == 0 {
-			kept := *obj
-			P(&kept).SetManagedFields(nil)
-			P(&kept).SetAnnotations(nil)
-			good = append(good, kept)
+			good = append(good, *obj)
 			continue
 		}
-		s.problems = append(s.problems, v1alpha1.Problem{
-			Reason: v1alpha1.ReasonInvalidObject, Message: fmt.Sprintf("%.2000v", errs.ToAggregate()),
-			Kind: kind, Name: obj.GetName(), Generation: obj.GetGeneration(),
-		})
-		if i := slices.IndexFunc(lastGood, func(old T) bool { return P(&old).GetName() == obj.GetName() }); i >= 0 {
-			good = append(good, lastGood[i])
+		if len(s.problems) < maxProblems {
+			s.problems = append(s.problems, v1alpha1.Problem{
+				Reason: v1alpha1.ReasonInvalidObject, Message: fmt.Sprintf("%.2000v", errs.ToAggregate()),
+				Kind: kind, Name: obj.GetName(), Generation: obj.GetGeneration(),
+			})
+		}
+		if old, ok := last[obj.GetName()]; ok {
+			good = append(good, old)
 		}
 	}
 	return good

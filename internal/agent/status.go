@@ -70,7 +70,7 @@ func (e *engine) settle(now time.Time, undecided bool) {
 
 func (e *engine) problems() []v1alpha1.Problem {
 	problems := append(e.sources.standing(), e.rollback.problems()...)
-	if err := errors.Join(e.stateErr, e.saver.Err()); err != nil {
+	if err := errors.Join(e.unread[peersFile], e.unread[localFile], e.saver.Err(), e.control.err); err != nil {
 		problems = append(problems, v1alpha1.Problem{Reason: v1alpha1.ReasonStateError, Message: err.Error()})
 	}
 	if err := errors.Join(e.onHost.Err, e.defaults[0].err, e.defaults[1].err, e.sets.worker.Report().Err); err != nil {

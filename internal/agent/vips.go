@@ -27,6 +27,8 @@ type tracked struct {
 	look *health.Look
 }
 
+func (t *tracked) finished() bool { return !t.dropped.OK() && t.Idle() }
+
 func (t *tracked) stopLooking() {
 	if t.look != nil {
 		t.look.Stop()
@@ -103,16 +105,16 @@ func (e *engine) stepVIPs(now time.Time, incomplete bool) (undecided bool) {
 		if t.State != before {
 			e.wake.Send() // the wait for the fabric starts once the speaker has the change
 		}
-		t.why = cmp.Or(leave, result.Why, plan.Because(v1alpha1.ReasonRecovering, "the checks pass again, and must keep passing a while before the route returns"))
+		t.why = cmp.Or(leave, result.Why, whyRecovering)
 		undecided = undecided || in.Health == vip.Pending && !in.Leave
-		if !t.dropped.OK() && t.Idle() {
+		if t.finished() {
 			t.stopLooking()
-			maps.DeleteFunc(e.vips, func(_ netip.Addr, x *tracked) bool { return x == t })
-			maps.DeleteFunc(e.sets.tracked, func(_ string, x *tracked) bool { return x == t })
 			e.replan = true // to stop its checks
 			e.wake.Send()
 		}
 	}
+	maps.DeleteFunc(e.vips, func(_ netip.Addr, t *tracked) bool { return t.finished() })
+	maps.DeleteFunc(e.sets.tracked, func(_ string, t *tracked) bool { return t.finished() })
 	return undecided || incomplete
 }
 
@@ -134,7 +136,10 @@ func (e *engine) verdict(t *tracked) health.Result {
 	return worst
 }
 
-var whyStopping = plan.Because(v1alpha1.ReasonShuttingDown, "the agent is stopping")
+var (
+	whyStopping   = plan.Because(v1alpha1.ReasonShuttingDown, "the agent is stopping")
+	whyRecovering = plan.Because(v1alpha1.ReasonRecovering, "the checks pass again, and must keep passing a while before the route returns")
+)
 
 // leave says why the node is told not to serve an address.
 func (e *engine) leave(t *tracked) plan.Why {

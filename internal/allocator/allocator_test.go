@@ -3,6 +3,7 @@ package allocator
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -146,5 +147,38 @@ func TestOlderPoolStandsAndUsageCounts(t *testing.T) {
 		if _, got := l.Usage(pools[0], is4); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+// FuzzTenantRequest wants no wish to get a tenant an address that is not open to it.
+func FuzzTenantRequest(f *testing.F) {
+	f.Add("10.0.0.2, 2001:db8::1", "open", "10.0.0.2")
+	f.Add("10.1.0.1", "private", "10.0.0.1")
+	f.Fuzz(func(t *testing.T, addresses, poolName, loadBalancerIP string) {
+		open, static := pool("open", "", true, "10.0.0.0/30", "2001:db8::/126"), netip.MustParseAddr("10.0.0.1")
+		l := NewLedger(true)
+		l.Pools = []model.Pool{pool("private", "other", true, "10.1.0.0/30"), open}
+		l.Reserved = map[netip.Addr]Reservation{static: {Static: true}}
+		svc := &corev1.Service{Spec: corev1.ServiceSpec{
+			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerIP: loadBalancerIP, IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol},
+		}}
+		svc.Annotations = map[string]string{v1alpha1.ServiceAddressesAnnotation: addresses, v1alpha1.PoolAnnotation: poolName}
+		l.Observe(svc)
+		grant := l.Decide(nameOf(svc), nil)
+		grant.Write(svc)
+		granted := service.Granted(svc).Addresses
+		if len(granted) == 0 && grant.Fault.OK() || slices.ContainsFunc(granted, func(a netip.Addr) bool { return a == static || !open.Contains(a) }) {
+			t.Errorf("got %+v", grant)
+		}
+	})
+}
+
+func TestPoolsPastTheLimitAreRefused(t *testing.T) {
+	objects := make([]v1alpha1.AddressPool, model.MaxPools+1)
+	for i := range objects {
+		objects[i].Name, objects[i].Spec.CIDRs = fmt.Sprintf("p%04d", i), []string{fmt.Sprintf("2001:db8:%x::/64", i)}
+	}
+	if pools, refused := AdmitPools(objects); len(pools) != 1000 || !strings.Contains(refused["p1000"].Message, "limit of 1000") {
+		t.Errorf("%d pools stand; refused: %v", len(pools), refused)
 	}
 }

@@ -63,10 +63,12 @@ func Reserve(advs []v1alpha1.VIPAdvertisement, states []v1alpha1.BGPNodeState, n
 // not. Of two that overlap the older stands.
 func AdmitPools(objects []v1alpha1.AddressPool) (pools []model.Pool, refused map[string]plan.Why) {
 	refused = map[string]plan.Why{}
+	var tally model.Tally
 	for _, obj := range slices.SortedFunc(slices.Values(objects), func(a, b v1alpha1.AddressPool) int {
 		return model.OldestFirst(&a, &b)
 	}) {
-		if pool, errs := model.ParsePool(&obj); errs != nil {
+		pool, errs := model.ParsePool(&obj)
+		if errs = append(errs, tally.Pool()...); errs != nil {
 			refused[obj.Name] = plan.Because(v1alpha1.ReasonInvalidObject, "%.1000v", errs.ToAggregate())
 		} else if i := slices.IndexFunc(pools, pool.Overlaps); i >= 0 {
 			refused[obj.Name] = plan.Because(v1alpha1.ReasonPoolOverlap, "it overlaps AddressPool %s, and gives no addresses until that is mended", pools[i].Name)

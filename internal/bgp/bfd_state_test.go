@@ -1,6 +1,7 @@
 package bgp
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -78,4 +79,30 @@ func TestBFDSlowsDownOnlyOnceThePeerKnows(t *testing.T) {
 	if talk(node, peer) || node.sendInterval() != 2*time.Second || peer.detectionTime() != 6*time.Second {
 		t.Errorf("%+v, %+v", node, peer)
 	}
+}
+
+// FuzzBFDInput wants no run of packets to leave a session unable to send, or sending without pause.
+func FuzzBFDInput(f *testing.F) {
+	peer := newState(2)
+	down := peer.packet(false)
+	talk(newState(1), peer)
+	up := peer.packet(false)
+	first, _ := down.MarshalBinary()
+	second, _ := up.MarshalBinary()
+	f.Add(append(first, second...))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		node := newState(1)
+		for packet := range slices.Chunk(data, len(first)) {
+			var p bfd.BFDHeader
+			if p.UnmarshalBinary(packet) != nil {
+				continue
+			}
+			accepted, _ := node.receive(p)
+			reply := node.packet(false)
+			if _, err := reply.MarshalBinary(); err != nil || reply.MyDiscriminator == 0 ||
+				node.sendInterval() < node.timers.Interval || accepted && node.detectionTime() < node.timers.Interval {
+				t.Fatalf("after %+v: %+v, %v", p, node, err)
+			}
+		}
+	})
 }

@@ -68,6 +68,7 @@ var allAdvice = advice{
 	api.ReasonSecretMissing:     "Create the Secret that passwordSecretRef names, in anyvip's namespace.",
 	api.ReasonNoNeighbor:        "No router was found. Check the node's default route or, for an unnumbered peer, that the switch sends router advertisements.",
 	api.ReasonDuplicatePeer:     "Two BGPPeers lead to the same switch. Remove one, or part them by nodeSelector.",
+	api.ReasonTooManySessions:   "Give the peers a nodeSelector, so that each node has only its own.",
 	api.ReasonSessionClash:      "Another BGP speaker on the node holds a session from the same address. Use sourceSubnet for a second address, or peer with that speaker.",
 	api.ReasonBFDPortInUse:      "Another program on the node holds UDP port 3784. Stop it, or set bfd.enabled to false.",
 	api.ReasonFamilyMissing:     "Activate the VIP's address family for this neighbour on the switch.",
@@ -77,7 +78,7 @@ var allAdvice = advice{
 	api.ReasonInvalidObject:  "Correct or revert the edit. Until then the last valid version stays in force.",
 	api.ReasonRolledBack:     "The edit cost the node its last session, so it uses the earlier version. Correct the edit, or make the same change on the switch.",
 	api.ReasonAPIUnreachable: "The agent announces from the objects it last saw. Restore its way to the API server, and it catches up.",
-	api.ReasonStateError:     "Check that /var/lib/anyvip on the node is writable and not full.",
+	api.ReasonStateError:     "Check that /var/lib/anyvip on the node is writable and not full. A damaged local.json is replaced by anyvip drain or undrain with --state-dir.",
 
 	api.ReasonProgressing:     "Wait a moment. If this lasts, the agent cannot reach the API: run anyvip status --state-dir /var/lib/anyvip on the node.",
 	api.ReasonNoNodes:         "Label the nodes that should announce, or correct the nodeSelector.",

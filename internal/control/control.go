@@ -56,6 +56,9 @@ func Listen(path string) (net.Listener, error) {
 	// The file takes its mode from the socket, so it is never open to others.
 	config := net.ListenConfig{Control: rawsock.Control(func(fd int) error { return syscall.Fchmod(fd, 0o600) })}
 	l, err := short(path, func(name string) (net.Listener, error) { return config.Listen(context.Background(), "unix", name) })
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err // without the short name
+	}
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", path, err)
 	}

@@ -2,6 +2,7 @@ package health
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,8 +50,10 @@ func newChecker(check model.Check, credential credentialFunc, changed func(), st
 
 func (c *checker) run(ctx context.Context) {
 	defer c.prober.close()
-	ticker := time.NewTicker(c.check.Interval)
+	// Checks that start together must not stay in step: a burst of probes would hold up a withdrawal.
+	ticker := time.NewTicker(1 + rand.N(c.check.Interval))
 	defer ticker.Stop()
+	phased := false
 	// A dying process may accept and reset a connection or two before its port
 	// closes; a live one that closes every connection must not cause a storm.
 	early := rate.NewLimiter(rate.Every(max(c.check.Interval, time.Second)), 4)
@@ -64,7 +67,10 @@ func (c *checker) run(ctx context.Context) {
 			case <-ctx.Done():
 				return
 			case <-ticker.C:
-				due = true
+				if due = true; !phased {
+					ticker.Reset(c.check.Interval)
+					phased = true
+				}
 			case <-c.closed:
 				due = early.Allow()
 			}

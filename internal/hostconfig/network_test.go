@@ -1,8 +1,10 @@
 package hostconfig
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -117,4 +119,39 @@ networks:
 			t.Errorf("host %d: got %s, %v; want %s", i, got, err, c.want)
 		}
 	}
+}
+
+// FuzzNetworks wants no address given twice, and a valid first boot for each host that is accepted.
+func FuzzNetworks(f *testing.F) {
+	f.Add(`{"dns": ["10.1.0.2"], "networks": [{"name": "a", "interfaces": ["ens1*"], "bond": "802.3ad", "vlan": 5, "mtu": 9000, "ranges": [
+		{"subnet": "10.1.0.0/24", "from": "10.1.0.0", "to": "10.1.0.5", "gateway": "10.1.0.1", "routes": [{"to": "10.0.0.0/8", "via": "10.1.0.3"}]}]},
+		{"name": "b", "interfaces": ["eno1"], "dhcp4": true, "ranges": [{"subnet": "2001:db8::/64", "from": "2001:db8::5", "to": "2001:db8::9"}]}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var spec v1alpha1.HostSetSpec
+		// The CRD demands an interface.
+		if json.Unmarshal([]byte(text), &spec) != nil || slices.ContainsFunc(spec.Networks, func(n v1alpha1.HostNetwork) bool { return len(n.Interfaces) == 0 }) {
+			return
+		}
+		networks, err := ParseNetworks(spec, v1alpha1.OSCoreOS)
+		if err != nil {
+			return
+		}
+		addresses, given := NewAllocator(networks, nil), map[netip.Addr]bool{}
+		for range 3 {
+			layout, err := addresses.Place(nics, nil, nil)
+			if err != nil {
+				return
+			}
+			for _, addr := range layout.Addresses() {
+				if given[addr] {
+					t.Fatalf("%v is given twice", addr)
+				}
+				given[addr] = true
+			}
+			must(json.Marshal(layout.networkData()))
+			if err := checkIgnition(must(ignition("host", layout, nil))); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
 }

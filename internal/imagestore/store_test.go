@@ -14,6 +14,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -309,4 +310,20 @@ func TestAWrongSourceIsNotHammeredAndDoesNotBlockARightOne(t *testing.T) {
 	if requests["wrong"] != 1 || requests["right"] != 1 {
 		t.Errorf("got requests %v", requests)
 	}
+}
+
+// FuzzNames wants no checksum or URL to lead outside the store.
+func FuzzNames(f *testing.F) {
+	f.Add("SHA256:" + strings.Repeat("aB", 32))
+	f.Add("http://store" + urlPrefix + "sha512-" + strings.Repeat("ab", 64))
+	safe := regexp.MustCompile(`^sha(256-[0-9a-f]{64}|512-[0-9a-f]{128})$`)
+	f.Fuzz(func(t *testing.T, text string) {
+		sum, ok := ChecksumOfURL(text)
+		if parsed, err := ParseChecksum(text); err == nil {
+			sum, ok = parsed, true
+		}
+		if again, _ := ChecksumOfURL(sum.Path()); ok && (again != sum || !safe.MatchString(sum.file())) {
+			t.Errorf("got %+v", sum)
+		}
+	})
 }

@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"embed"
 	"encoding/json"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -42,6 +44,26 @@ func Write(root string, files ...File) error {
 		}
 	}
 	return nil
+}
+
+// maxInstallerFile bounds bootstrap.ign, and each file in or beside it.
+const maxInstallerFile = 16 << 20
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return readAtMost(f, maxInstallerFile)
+}
+
+func readAtMost(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("is larger than the limit of %d MiB", limit>>20)
+	}
+	return data, err
 }
 
 //go:embed templates

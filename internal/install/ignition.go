@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/coreos/ignition/v2/config"
@@ -93,7 +92,7 @@ func (f ignitionFile) read(path string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return io.ReadAll(io.LimitReader(r, maxInstallConfig+1))
+	return readAtMost(r, maxInstallerFile)
 }
 
 // remove drops the files whose paths match.

@@ -232,7 +232,7 @@ func TestInitRefuses(t *testing.T) {
 		"platform: {baremetal: {apiVIP: 10.200.0.1}}":                   "platform.baremetal.ingressVIPs must be set",
 		"platform: {baremetal: {apiVIPs: 10.200.0.1}}":                  "apivips: must not be of type string",
 		sample + strings.Repeat("#", maxInstallConfig):                  "limit of 4 MiB",
-		edit(t, "  baremetal:", "\tbaremetal:"):                         "line 15: found character that cannot start any token: indent with spaces, not tabs",
+		edit(t, "  baremetal:", "\tbaremetal:"):                         "line 15: not valid YAML: found character that cannot start any token: indent with spaces, not tabs",
 		edit(t, "SECRET-bmc", "*SECRET"):                                "quote any value that begins with *",
 		edit(t, "SECRET-bmc", "{{ SECRET }}"):                           "fill in templates first",
 		edit(t, "SECRET-bmc", "!!int SECRET"):                           "does not fit its tag",
@@ -262,4 +262,23 @@ func TestInitRefuses(t *testing.T) {
 		_, _, err := runInit(t, sample, o)
 		wantError(t, err, want)
 	}
+}
+
+// FuzzInit wants an error or a valid config, in which no text of the file has become an object.
+func FuzzInit(f *testing.F) {
+	f.Add(sample)
+	f.Add(`platform: {baremetal: {apiVIP: 10.200.0.1, ingressVIPs: [10.200.0.2], bootstrapExternalStaticIP: 10.1.0.9,
+  bgpVIPConfig: {localASN: 65101, communities: ["1:2"], peers: [{peerAddress: 10.3.0.1, peerASN: 1, password: "p", holdTime: 9, bfdEnabled: "true"}]}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		o := twoRacks()
+		var err error
+		if o.InstallConfig, err = ReadInstallConfig(strings.NewReader(text)); err != nil {
+			return
+		}
+		if config, _, err := Init(o); err == nil {
+			if got := parse(t, config); len(got.Advertisements) != 2 || len(got.Pools) > 0 {
+				t.Errorf("want api and ingress alone:\n%s", config)
+			}
+		}
+	})
 }

@@ -75,16 +75,13 @@ type (
 
 // ReadInstallConfig parses an install-config.yaml.
 func ReadInstallConfig(r io.Reader) (*InstallConfig, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxInstallConfig+1))
+	data, err := readAtMost(r, maxInstallConfig)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxInstallConfig {
-		return nil, fmt.Errorf("is larger than the limit of %d MiB", maxInstallConfig>>20)
-	}
 	var raw rawInstallConfig
-	if err := yaml.Unmarshal(data, &raw); err != nil {
-		return nil, decodeError(err)
+	if err := decode(data, &raw); err != nil {
+		return nil, err
 	}
 	maps.DeleteFunc(raw.Platform, func(_ string, p *rawPlatform) bool { return p == nil })
 	names := slices.Sorted(maps.Keys(raw.Platform))
@@ -98,8 +95,15 @@ func ReadInstallConfig(r io.Reader) (*InstallConfig, error) {
 	return ic, errors.Join(ic.readNetworks(&raw), ic.readPlatform(p))
 }
 
-// decodeError rewords the library's errors, some of which quote the file's secrets.
-func decodeError(err error) error {
+// decode rewords the library's errors, some of which quote the file's secrets.
+func decode(data []byte, into any) error {
+	if err := manifest.CheckLimits(data); err != nil {
+		return err
+	}
+	err := yaml.Unmarshal(data, into)
+	if err == nil {
+		return nil
+	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if e.Field == "" {
 			return errors.New("is not an install-config: it needs keys such as platform at its top level")

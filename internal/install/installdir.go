@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/yaml"
 )
 
 const (
@@ -89,11 +88,11 @@ func (c *Config) checkedManifests(image string, operator bool, read func(name st
 	configMap := func(name, key string) (string, error) {
 		var object struct{ Data map[string]string }
 		data, err := read(name)
-		if err != nil {
-			return "", err
+		if err == nil {
+			err = decode(data, &object)
 		}
-		if err := yaml.Unmarshal(data, &object); err != nil {
-			return "", fmt.Errorf("%s: %w", name, decodeError(err))
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", name, err)
 		}
 		return object.Data[key], nil
 	}
@@ -123,7 +122,7 @@ func (c *Config) addManifests(o OpenShiftOptions) (Rendered, error) {
 	}
 	r := Rendered{Operator: o.operator(earlier)}
 	files, err := c.checkedManifests(o.Image, r.Operator, func(name string) ([]byte, error) {
-		data, err := os.ReadFile(filepath.Join(o.Dir, name))
+		data, err := readFile(filepath.Join(o.Dir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}
@@ -193,7 +192,7 @@ func readBootstrap(dir string) (ignitionFile, File, error) {
 	if err != nil {
 		return nil, File{}, err
 	}
-	data, err := os.ReadFile(target)
+	data, err := readFile(target)
 	if err != nil {
 		return nil, File{}, err
 	}

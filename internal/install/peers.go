@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"anyvip.dev/anyvip/internal/model"
 )
 
 // bgpVIPConfig and bgpPeer are OpenShift's own way to list peers in install-config.yaml.
@@ -101,7 +103,9 @@ func (o *InitOptions) peers() (peerList, error) {
 		if err != nil {
 			return nil, err
 		}
-		errs = append(errs, list.add(p))
+		if errs = append(errs, list.add(p)); len(list) > model.MaxPeers {
+			return nil, fmt.Errorf("there are more peers than the limit of %d", model.MaxPeers)
+		}
 	}
 	if len(list) == 0 {
 		return nil, errors.New("there are no peers: name the racks' switches with --peer, --peer-interface or --peer-default-gateway")

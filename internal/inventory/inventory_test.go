@@ -186,3 +186,13 @@ func TestCoverage(t *testing.T) {
 		}
 	}
 }
+
+// FuzzSwitchName takes whatever a switch says by LLDP.
+func FuzzSwitchName(f *testing.F) {
+	f.Add("Leaf 1/a (" + strings.Repeat("x", 70) + ")")
+	f.Fuzz(func(t *testing.T, text string) {
+		if name := switchName(text); name != "" && len(validation.IsQualifiedName(v1alpha1.SwitchLabelPrefix+name)) > 0 {
+			t.Errorf("%q is no label", name)
+		}
+	})
+}

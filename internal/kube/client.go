@@ -74,6 +74,7 @@ func Start(ctx context.Context, o Options, changed func()) *Client {
 	c := &Client{Options: o, changed: changed, errors: map[string]error{}}
 	c.peers = c.newFollower("bgppeers", &v1alpha1.BGPPeer{}, &v1alpha1.BGPPeerList{})
 	c.advertisements = c.newFollower("vipadvertisements", &v1alpha1.VIPAdvertisement{}, &v1alpha1.VIPAdvertisementList{})
+	c.peers.specOnly, c.advertisements.specOnly = true, true
 	c.secrets = c.newFollower("secrets", &corev1.Secret{}, &corev1.SecretList{})
 	c.nodes = c.newFollower("nodes", &corev1.Node{}, &corev1.NodeList{})
 	c.installation = c.newInstallation()

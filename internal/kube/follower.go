@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/model"
 )
 
@@ -25,7 +27,9 @@ type follower struct {
 	resource  string
 	example   runtime.Object
 	emptyList runtime.Object
-	synced    atomic.Bool
+	// specOnly is set if the objects' status does not matter, and their generation follows their spec.
+	specOnly bool
+	synced   atomic.Bool
 }
 
 func (c *Client) newFollower(resource string, example, emptyList runtime.Object) *follower {
@@ -69,11 +73,38 @@ func (c *Client) follow(ctx context.Context, q query, example runtime.Object, st
 	_ = c.note(what, nil) // what is no longer followed is no longer stale
 }
 
-func (f *follower) Add(obj any) error    { return f.published(f.Store.Add(obj)) }
-func (f *follower) Update(obj any) error { return f.published(f.Store.Update(obj)) }
+func (f *follower) Add(obj any) error    { return f.published(f.Store.Add(trim(obj))) }
 func (f *follower) Delete(obj any) error { return f.published(f.Store.Delete(obj)) }
 
+// Update passes over the changes to status that the manager makes whenever any node reports one.
+func (f *follower) Update(obj any) error {
+	latest := obj.(metav1.Object)
+	if old, ok, _ := f.Get(obj); ok && f.specOnly && sameSpec(old.(metav1.Object), latest) {
+		return nil
+	}
+	return f.Add(obj)
+}
+
+func sameSpec(a, b metav1.Object) bool {
+	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && maps.Equal(a.GetLabels(), b.GetLabels())
+}
+
+// trim drops the bulk that an agent has no use for.
+func trim(obj any) any {
+	obj.(metav1.Object).SetManagedFields(nil)
+	switch o := obj.(type) {
+	case *v1alpha1.BGPPeer:
+		o.Annotations, o.Status = nil, v1alpha1.BGPPeerStatus{}
+	case *v1alpha1.VIPAdvertisement:
+		o.Annotations, o.Status = nil, v1alpha1.VIPAdvertisementStatus{}
+	}
+	return obj
+}
+
 func (f *follower) Replace(objs []any, version string) error {
+	for _, obj := range objs {
+		trim(obj)
+	}
 	err := f.Store.Replace(objs, version)
 	f.synced.Store(true)
 	return f.published(err)

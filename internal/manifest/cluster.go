@@ -18,7 +18,7 @@ const maxClusterSize = 64 << 20
 // ParseCluster is Parse for all that is applied to one cluster, as kustomize prints
 // it. It passes over the objects that are no concern of an agent.
 func ParseCluster(name string, r io.Reader) (*Objects, error) {
-	l := newLoader()
+	l := newLoader(maxClusterSize)
 	l.wholeCluster = true
 	l.read(name, r)
 	return l.result()

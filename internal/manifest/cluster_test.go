@@ -10,7 +10,7 @@ func TestParseClusterPassesOverOnlyWhatIsNotOurs(t *testing.T) {
 	const meta = "\nmetadata: {name: s}\n"
 	for _, c := range []struct{ extra, fault string }{
 		{"apiVersion: apps/v1\nkind: Deployment" + meta, ""},
-		{"apiVersion: v1\nkind: ConfigMap" + meta + "data: {big: " + strings.Repeat("x", maxFileSize) + "}\n", ""},
+		{strings.Repeat("apiVersion: v1\nkind: ConfigMap"+meta+"data: {big: "+strings.Repeat("x", 1<<20)+"}\n---\n", maxConfigSize>>20), ""},
 		{strings.Repeat("apiVersion: v1\nkind: ConfigMap"+meta+"---\n", maxObjects), ""},
 		{"apiVersion: metallb.io/v1beta2\nkind: BGPPeer" + meta + "spec: {myASN: 1}\n", ""},
 		{"apiVersion: example.com/v1\nkind: AllowList" + meta, ""},

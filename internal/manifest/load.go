@@ -4,6 +4,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,17 +14,18 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/model"
 )
 
-// Limits on input, far above real use.
+// Limits on all the files of a configuration, far above real use.
 const (
-	maxFileSize = 4 << 20
-	maxObjects  = 5000
+	maxConfigSize = 16 << 20
+	maxObjects    = 20_000
+	// maxErrors is where reading stops.
+	maxErrors = 100
 )
 
 // Objects is the content of a set of files, as written and as parsed.
@@ -55,6 +57,9 @@ func (e Error) Error() string {
 	where := e.File
 	if e.Line > 0 {
 		where += ":" + strconv.Itoa(e.Line)
+		if e.File == "" {
+			where = "line " + where[1:]
+		}
 	}
 	parts := []string{where, e.Object, e.Field, e.Cause}
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": ")
@@ -74,13 +79,16 @@ func (e Errors) Error() string {
 // Load reads and validates files, and the *.yaml, *.yml and *.json files
 // directly inside folders. It returns objects only if all are valid.
 func Load(paths ...string) (*Objects, error) {
-	l := newLoader()
+	l := newLoader(maxConfigSize)
 	for _, path := range paths {
 		files, err := list(path)
 		if err != nil {
 			l.fileError(path, err)
 		}
 		for _, file := range files {
+			if l.full() {
+				break
+			}
 			f, err := os.Open(file)
 			if err != nil {
 				l.fileError(file, err)
@@ -95,7 +103,7 @@ func Load(paths ...string) (*Objects, error) {
 
 // Parse is Load for one stream, which errors call name.
 func Parse(name string, r io.Reader) (*Objects, error) {
-	l := newLoader()
+	l := newLoader(maxConfigSize)
 	l.read(name, r)
 	return l.result()
 }
@@ -126,38 +134,53 @@ type loader struct {
 	errs    Errors
 	seen    map[string]string // "Kind/name", or a VIP and its nodes, to where it first stood
 	count   int
+	tally   model.Tally
+	// size is that of the files so far, with their aliases written out.
+	size, limit int
 	// wholeCluster lets other programs' objects by.
 	wholeCluster bool
 }
 
-func newLoader() *loader {
-	return &loader{objects: Objects{Config: model.Config{Secrets: model.Secrets{}}}, seen: map[string]string{}}
+func newLoader(limit int) *loader {
+	return &loader{limit: limit, objects: Objects{Config: model.Config{Secrets: model.Secrets{}}}, seen: map[string]string{}}
 }
 
 func (l *loader) result() (*Objects, error) {
-	if len(l.errs) > 0 {
+	if len(l.errs) > maxErrors {
+		return nil, append(l.errs[:maxErrors], Error{Cause: fmt.Sprintf("only the first %d faults are shown", maxErrors)})
+	} else if len(l.errs) > 0 {
 		return nil, l.errs
 	}
 	return &l.objects, nil
+}
+
+// full reports whether reading on could only add errors that nobody wants.
+func (l *loader) full() bool {
+	return l.size > l.limit || l.count > maxObjects || len(l.errs) > maxErrors
 }
 
 func (l *loader) fileError(file string, err error) {
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		err = pathErr.Err
 	}
-	l.errs = append(l.errs, Error{File: file, Cause: err.Error()})
+	fault, ok := errors.AsType[Error](err)
+	if fault.File = file; !ok {
+		fault.Cause = err.Error()
+	}
+	l.errs = append(l.errs, fault)
+}
+
+// grow counts n more bytes of input.
+func (l *loader) grow(n int) error {
+	if l.size += n; l.size > l.limit {
+		return fmt.Errorf("the configuration is larger than the limit of %d MiB", l.limit>>20)
+	}
+	return nil
 }
 
 func (l *loader) read(file string, r io.Reader) {
-	limit := maxFileSize
-	if l.wholeCluster {
-		limit = maxClusterSize
-	}
-	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if len(data) > limit {
-		err = fmt.Errorf("is larger than the limit of %d MiB", limit>>20)
-	}
-	if err != nil {
+	data, err := io.ReadAll(io.LimitReader(r, int64(l.limit-l.size)+1))
+	if err = cmp.Or(err, l.grow(len(data))); err != nil {
 		l.fileError(file, err)
 		return
 	}
@@ -165,15 +188,18 @@ func (l *loader) read(file string, r io.Reader) {
 		l.objects.Empty = append(l.objects.Empty, file)
 	}
 	defer l.blameNoBreakSpace(file, data, len(l.errs))
-	for dec := yaml.NewDecoder(bytes.NewReader(data)); l.count <= maxObjects; {
-		var doc yaml.Node
-		if err := dec.Decode(&doc); err != nil {
-			if !errors.Is(err, io.EOF) {
-				l.yamlError(file, 0, err)
-			}
+	for doc, err := range documents(data, true) {
+		var value any
+		if err = cmp.Or(err, l.grow(doc.copied)); err != nil {
+			l.fileError(file, err)
+		} else if err := doc.Decode(&value); err != nil {
+			l.fileError(file, syntaxError(doc.Line, err))
+		} else if value != nil {
+			l.object(file, doc.Node, value)
+		}
+		if l.full() {
 			return
 		}
-		l.document(file, doc.Content[0])
 	}
 }
 

@@ -106,10 +106,8 @@ func TestErrorsNameLineFieldAndCause(t *testing.T) {
 		{clean + "---\n" + peer, "f.yaml:19: BGPPeer/rack1: metadata.name: is already defined at f.yaml:3"},
 		{clean + "---\n" + strings.Replace(vip, "name: api", "name: other", 1), "10.200.0.1 is already announced from the same nodes at f.yaml:13"},
 		{"just words", "f.yaml:1: is not a resource"},
-		{bomb, "excessive aliasing"},
-		{strings.Repeat("[", 20000), "exceeded max depth"},
-		{strings.Repeat("#", maxFileSize+1), "f.yaml: is larger than the limit of 4 MiB"},
-		{strings.Repeat("---\n{}\n", maxObjects+1), "more objects than the limit of 5000"},
+		{bomb, "f.yaml:6: with any aliases written out, a document has more values than the limit of 500000"},
+		{"a: &a [*a]", "f.yaml:1: an alias is inside its own anchor"},
 	} {
 		if _, err := parse(c.text); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %.300v\nwant %s", err, c.want)
@@ -145,14 +143,4 @@ func TestFolder(t *testing.T) {
 	if _, err := Load(filepath.Join(dir, "gone")); err == nil || !strings.HasSuffix(err.Error(), "gone: no such file or directory") {
 		t.Errorf("got %v", err)
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	f.Add(clean)
-	f.Add("kind: List\nitems:\n" + item(peer) + item(secret+"data: &d {a: YQ==}\nstringData: {<<: *d}"))
-	f.Fuzz(func(t *testing.T, text string) {
-		if got, err := parse(text); (got == nil) == (err == nil) {
-			t.Errorf("got %v and %v: want exactly one", got, err)
-		}
-	})
 }

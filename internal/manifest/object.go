@@ -25,19 +25,6 @@ type object struct {
 	failed bool
 }
 
-func (l *loader) document(file string, node *yaml.Node) {
-	if node.ShortTag() == "!!null" {
-		return
-	}
-	// Decoding refuses duplicate keys and runaway aliases, so it comes before any walk.
-	var value any
-	if err := node.Decode(&value); err != nil {
-		l.yamlError(file, node.Line, err)
-		return
-	}
-	l.object(file, node, value)
-}
-
 func (l *loader) object(file string, node *yaml.Node, value any) {
 	o := &object{loader: l, file: file, node: node, lines: map[string]int{}}
 	fields, _ := value.(map[string]any)
@@ -74,9 +61,13 @@ func (l *loader) object(file string, node *yaml.Node, value any) {
 }
 
 func (o *object) fail(line int, path, format string, args ...any) {
-	o.failed = true
-	o.errs = append(o.errs, Error{File: o.file, Line: line, Object: o.id, Field: path, Cause: fmt.Sprintf(format, args...)})
+	if o.failed = true; len(o.errs) <= maxErrors {
+		o.errs = append(o.errs, Error{File: o.file, Line: line, Object: brief(o.id), Field: brief(path), Cause: brief(fmt.Sprintf(format, args...))})
+	}
 }
+
+// brief cuts short what may quote a value of any length.
+func brief(text string) string { return fmt.Sprintf("%.1000s", text) }
 
 // line finds a field or, if it is missing, its nearest parent.
 func (o *object) line(path string) int {
@@ -134,7 +125,7 @@ func (o *object) peer(fields map[string]any) {
 		return
 	}
 	obj.Generation = 0
-	if peer, errs := model.ParsePeer(&obj); o.accept(errs) {
+	if peer, errs := model.ParsePeer(&obj); o.accept(append(errs, o.tally.Peer()...)) {
 		o.objects.Peers = append(o.objects.Peers, obj)
 		o.objects.Config.Peers = append(o.objects.Config.Peers, peer)
 	}
@@ -147,7 +138,7 @@ func (o *object) advertisement(fields map[string]any) {
 	}
 	obj.Generation = 0
 	adv, errs := model.ParseAdvertisement(&obj)
-	if !o.accept(errs) {
+	if !o.accept(append(errs, o.tally.Advertisement(adv)...)) {
 		return
 	}
 	for i, addr := range adv.Addresses {
@@ -164,7 +155,7 @@ func (o *object) pool(fields map[string]any) {
 		return
 	}
 	pool, errs := model.ParsePool(&obj)
-	if !o.accept(errs) {
+	if !o.accept(append(errs, o.tally.Pool()...)) {
 		return
 	}
 	for _, other := range o.objects.Config.Pools {
@@ -203,7 +194,7 @@ func (o *object) list(fields map[string]any) {
 		return
 	}
 	for i, node := range child(o.node, "items").Content {
-		if o.count <= maxObjects {
+		if !o.full() {
 			o.object(o.file, node, items[i])
 		}
 	}

@@ -19,6 +19,10 @@ import (
 // field's line. A JSON decoder would find the same faults, but not their lines.
 // Messages leave out text values, since some are passwords.
 func (o *object) checkShape(node *yaml.Node, t reflect.Type, path string) {
+	if len(o.errs) > maxErrors {
+		o.failed = true
+		return
+	}
 	line := o.line(path)
 	node = resolve(node)
 	for t.Kind() == reflect.Pointer {

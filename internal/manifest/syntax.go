@@ -15,19 +15,17 @@ var (
 	yamlAnchor = regexp.MustCompile(`unknown anchor '.*' referenced`)
 )
 
-// yamlError records an error of the YAML library, at line unless it names its own.
-func (l *loader) yamlError(file string, line int, err error) {
-	messages := []string{err.Error()}
+// syntaxError rewords an error of the YAML library. It is at line, unless it names its own.
+func syntaxError(line int, err error) Error {
+	message := err.Error()
 	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
-		messages = typeErr.Errors
+		message = typeErr.Errors[0]
 	}
-	for _, message := range messages {
-		m := yamlLine.FindStringSubmatch(message)
-		if m[1] != "" {
-			line, _ = strconv.Atoi(m[1])
-		}
-		l.errs = append(l.errs, Error{File: file, Line: line, Cause: ExplainYAML(m[2])})
+	m := yamlLine.FindStringSubmatch(message)
+	if m[1] != "" {
+		line, _ = strconv.Atoi(m[1])
 	}
+	return Error{Line: line, Cause: ExplainYAML(m[2])}
 }
 
 // ExplainYAML adds the usual cause to a YAML parser's message, and takes out the
@@ -41,6 +39,8 @@ func ExplainYAML(message string) string {
 		cause += ": check the indentation, and that a plain space follows each key's colon here and on the line before"
 	case strings.Contains(cause, `"apiVersion" already defined`):
 		cause += `: put a line of "---" between objects`
+	case strings.Contains(cause, "exceeded max depth"):
+		return tooDeep
 	case strings.Contains(cause, "map key"):
 		cause = "a key is not plain text: quote values that begin with {, and fill in templates first"
 	case strings.Contains(cause, "cannot decode"):

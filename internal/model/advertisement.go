@@ -92,8 +92,7 @@ func ParseAdvertisement(obj *v1alpha1.VIPAdvertisement) (Advertisement, field.Er
 	p.communities(specPath.Child("communities"), s.Communities, &a)
 
 	path := specPath.Child("preferredNodes")
-	p.atMost(path, len(s.PreferredNodes), maxPreferredNodes)
-	for i, node := range s.PreferredNodes {
+	for i, node := range atMost(p, path, s.PreferredNodes, maxPreferredNodes) {
 		p.name(path.Index(i), node)
 		if slices.Index(s.PreferredNodes, node) < i {
 			p.errs = append(p.errs, field.Duplicate(path.Index(i), node))
@@ -103,10 +102,8 @@ func ParseAdvertisement(obj *v1alpha1.VIPAdvertisement) (Advertisement, field.Er
 }
 
 func (p *parser) vips(path *field.Path, list []string) []netip.Addr {
-	const limit = 64
-	p.atMost(path, len(list), limit)
 	var vips []netip.Addr
-	for i, s := range list[:min(len(list), limit)] {
+	for i, s := range atMost(p, path, list, 64) {
 		a, ok := p.address(path.Index(i), s)
 		switch {
 		case !ok:
@@ -125,8 +122,7 @@ func (p *parser) vips(path *field.Path, list []string) []netip.Addr {
 var wellKnown = map[string]uint32{"no-export": 0xffffff01, "no-advertise": 0xffffff02}
 
 func (p *parser) communities(path *field.Path, list []string, a *Advertisement) {
-	p.atMost(path, len(list), 32)
-	for i, s := range list {
+	for i, s := range atMost(p, path, list, 32) {
 		if c, ok := wellKnown[s]; ok {
 			a.Communities = append(a.Communities, c)
 		} else if n := numbers(s, 16); len(n) == 2 {

@@ -50,7 +50,6 @@ type Credential struct {
 func (c Credential) IsZero() bool { return c == Credential{} }
 
 func (p *parser) checks(path *field.Path, s *v1alpha1.VIPAdvertisementSpec, vips []netip.Addr) []Check {
-	p.atMost(path, len(s.HealthChecks), 8)
 	if len(s.Addresses) > 0 && len(s.HealthChecks) == 0 && !s.AlwaysHealthy {
 		p.required(path, "add a check, or set alwaysHealthy: true to announce whatever the backend's state")
 	} else if len(s.HealthChecks) > 0 && s.AlwaysHealthy {
@@ -58,7 +57,7 @@ func (p *parser) checks(path *field.Path, s *v1alpha1.VIPAdvertisementSpec, vips
 	}
 	const shortest = 20 * time.Millisecond
 	var checks []Check
-	for i, h := range s.HealthChecks {
+	for i, h := range atMost(p, path, s.HealthChecks, 8) {
 		path := path.Index(i)
 		p.exactlyOne(path, "http and tcp", h.HTTP != nil, h.TCP != nil)
 		c := Check{

@@ -33,10 +33,13 @@ func (p *parser) forbidden(path *field.Path, detail string) {
 	p.errs = append(p.errs, field.Forbidden(path, detail))
 }
 
-func (p *parser) atMost(path *field.Path, n, limit int) {
-	if n > limit {
-		p.errs = append(p.errs, field.TooMany(path, n, limit))
+// atMost returns the items that are within limit.
+func atMost[T any](p *parser, path *field.Path, items []T, limit int) []T {
+	if len(items) > limit {
+		p.errs = append(p.errs, field.TooMany(path, len(items), limit))
+		return items[:limit]
 	}
+	return items
 }
 
 // exactlyOne checks a choice among the fields that names lists.

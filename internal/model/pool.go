@@ -30,7 +30,6 @@ func (p Pool) Overlaps(q Pool) bool {
 
 // ParsePool validates an AddressPool. The result is usable only if there are no errors.
 func ParsePool(obj *v1alpha1.AddressPool) (Pool, field.ErrorList) {
-	const limit = 64
 	p, s := &parser{}, &obj.Spec
 	p.meta(&obj.ObjectMeta)
 	pool := Pool{
@@ -42,8 +41,7 @@ func ParsePool(obj *v1alpha1.AddressPool) (Pool, field.ErrorList) {
 	if len(s.CIDRs) == 0 {
 		p.required(path, "the networks to give addresses from")
 	}
-	p.atMost(path, len(s.CIDRs), limit)
-	for i, text := range s.CIDRs[:min(len(s.CIDRs), limit)] {
+	for i, text := range atMost(p, path, s.CIDRs, 64) {
 		cidr, err := netip.ParsePrefix(text)
 		switch {
 		case err != nil || cidr.Addr().Is4In6():

@@ -202,9 +202,30 @@ func TestProbeLimitRefusesTheNewcomers(t *testing.T) {
 			Nodes: labels.Everything(), Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 200, 0, byte(i)})}, Checks: []model.Check{check},
 		})
 	}
+	services := model.Advertisement{Nodes: labels.Everything(), Services: labels.Everything(), Checks: []model.Check{{Port: 999, Interval: time.Second}}}
+	advs = slices.Insert(advs, 0, services)
+	if set := plan.RouteSets(advs, node)[0]; set.Excluded.Reason != v1alpha1.ReasonTooManyProbes {
+		t.Errorf("Services must share the limit, and come last: %+v", set.Excluded)
+	}
 	for i, v := range plan.VIPs(advs, node, host(), nil) {
 		if refused := v.Excluded.Reason == v1alpha1.ReasonTooManyProbes; refused != (i == 100 || i == 101) {
 			t.Errorf("advertisement %d: %+v", i, v.Excluded)
+		}
+	}
+}
+
+func TestSessionLimit(t *testing.T) {
+	var peers []model.Peer
+	for i := range 70 {
+		peers = append(peers, model.Peer{
+			Name: fmt.Sprintf("p%02d", i), Nodes: labels.Everything(), Address: netip.AddrFrom4([4]byte{10, 9, 0, byte(i)}),
+			SessionOptions: model.SessionOptions{Multihop: true},
+		})
+	}
+	sessions := plan.Sessions(peers, nil, node, host())
+	for i := range peers {
+		if held := sessions[i].Held; (held.Reason == v1alpha1.ReasonTooManySessions) != (i >= 64) {
+			t.Errorf("session %d: %+v", i, held)
 		}
 	}
 }

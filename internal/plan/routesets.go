@@ -18,13 +18,12 @@ type RouteSet struct {
 
 // RouteSets lists the advertisements that have no static addresses.
 func RouteSets(advs []model.Advertisement, node Node) (sets []RouteSet) {
-	budget := probeBudget{running: map[model.Check]bool{}}
-	for i := range advs {
+	for i, excluded := range exclusions(advs, node) {
 		adv := &advs[i]
 		if len(adv.Addresses) > 0 {
 			continue
 		}
-		set := RouteSet{adv, budget.excludes(adv, node)}
+		set := RouteSet{adv, excluded}
 		if set.Excluded.OK() && adv.Services != nil && !adv.IncludeExcludedNodes && node.Labels.Has(corev1.LabelNodeExcludeBalancers) {
 			set.Excluded = Because(v1alpha1.ReasonNodeExcluded, "the node has the label %s", corev1.LabelNodeExcludeBalancers)
 		}

@@ -34,6 +34,9 @@ type SessionID struct {
 // ID is unique among the sessions that are not held.
 func (s Session) ID() SessionID { return SessionID{s.Local, s.Remote} }
 
+// maxSessions is for one node, which has one or two as a rule.
+const maxSessions = 64
+
 // Sessions returns the sessions of the peers that apply to this node, in a stable order.
 func Sessions(peers []model.Peer, secrets model.Secrets, node Node, host Host) []Session {
 	// Where two peers lead to one neighbour, the one that names it wins.
@@ -53,6 +56,8 @@ func Sessions(peers []model.Peer, secrets model.Secrets, node Node, host Host) [
 			case !s.Held.OK():
 			case owners[s.ID()] != "":
 				s.Held = Because(v1alpha1.ReasonDuplicatePeer, "BGPPeer %s already has the session with %v", owners[s.ID()], s.Remote)
+			case len(owners) == maxSessions:
+				s.Held = Because(v1alpha1.ReasonTooManySessions, "the node already has the limit of %d sessions", maxSessions)
 			default:
 				owners[s.ID()] = p.Name
 				if err != nil {

@@ -22,13 +22,8 @@ type VIP struct {
 func VIPs(advs []model.Advertisement, node Node, host Host, sessions []Session) []VIP {
 	taken := inUse(host, sessions)
 	var vips []VIP
-	budget := probeBudget{running: map[model.Check]bool{}}
-	for i := range advs {
+	for i, excluded := range exclusions(advs, node) {
 		adv := &advs[i]
-		if len(adv.Addresses) == 0 {
-			continue
-		}
-		excluded := budget.excludes(adv, node)
 		for _, addr := range adv.Addresses {
 			v := VIP{Address: addr, Advertisement: adv}
 			if !excluded.OK() {
@@ -63,42 +58,6 @@ func inUse(host Host, sessions []Session) map[netip.Addr]string {
 		taken[s.Local] = cmp.Or(taken[s.Local], "this node's own address")
 	}
 	return taken
-}
-
-// maxProbeRate keeps later advertisements from starving the checks of earlier ones.
-const maxProbeRate = 5000
-
-type probeBudget struct {
-	running map[model.Check]bool
-	rate    float64
-}
-
-// excludes says why adv is not for node, or else takes on its checks.
-func (b *probeBudget) excludes(adv *model.Advertisement, node Node) Why {
-	if !adv.Nodes.Matches(node.Labels) {
-		return Because(v1alpha1.ReasonNotSelected, "the node's labels do not match the nodeSelector %q", adv.Nodes)
-	} else if !b.admit(adv.Checks) {
-		return Because(v1alpha1.ReasonTooManyProbes, "its checks would take the node past the limit of %d probes a second", maxProbeRate)
-	}
-	return Why{}
-}
-
-// admit takes on all of checks, or none.
-func (b *probeBudget) admit(checks []model.Check) bool {
-	rate := b.rate
-	for _, c := range checks {
-		if !b.running[c] {
-			rate += 1 / c.Interval.Seconds()
-		}
-	}
-	if rate > maxProbeRate {
-		return false
-	}
-	for _, c := range checks {
-		b.running[c] = true
-	}
-	b.rate = rate
-	return true
 }
 
 // BootstrapAdvertisement is the name of the one advertisement that a bootstrap machine serves.

@@ -3,6 +3,7 @@ package service
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,4 +60,25 @@ func TestEndpointsAreCountedOnceAndByFamily(t *testing.T) {
 	if got := fmt.Sprint(Sum(all, true), Sum(all, false)); got != "{true map[n:1]} {false map[]}" {
 		t.Errorf("got %s", got)
 	}
+}
+
+// FuzzGranted reads what anyone may have written to a Service's status or a Node's annotation.
+func FuzzGranted(f *testing.F) {
+	f.Add("10.0.0.1, 2001:db8::1 from AddressPool p; 10.9.9.9 is taken", "10.0.0.1", `{"default": ["10.128.0.0/23"]}`)
+	f.Fuzz(func(t *testing.T, message, ingress, subnets string) {
+		svc := &corev1.Service{}
+		svc.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionAllocated, Status: metav1.ConditionTrue, Message: message}}
+		svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: ingress}}
+		named, _, _ := strings.Cut(message, "; ")
+		for _, addr := range Granted(svc).Addresses {
+			if addr != netip.MustParseAddr(ingress) || !strings.Contains(named, addr.String()) {
+				t.Errorf("%v counts as granted", addr)
+			}
+		}
+		for _, network := range PodCIDRs(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{ovnSubnets: subnets}}}) {
+			if network.Bits() < 8 || network != network.Masked() {
+				t.Errorf("%v would be announced", network)
+			}
+		}
+	})
 }

@@ -37,9 +37,9 @@ func Open(path string) (*Dir, error) {
 	return &Dir{path: path}, os.MkdirAll(path, 0o700)
 }
 
-type envelope struct {
-	Format int             `json:"format"`
-	Data   json.RawMessage `json:"data"`
+type envelope[T any] struct {
+	Format int `json:"format"`
+	Data   T   `json:"data"`
 }
 
 // Load fills v from the named file. A missing file leaves v alone.
@@ -51,7 +51,7 @@ func (d *Dir) Load(name string, v any) error {
 	} else if err != nil {
 		return err
 	}
-	var e envelope
+	var e envelope[json.RawMessage]
 	if err := json.Unmarshal(data, &e); err == nil && e.Format != format {
 		return fmt.Errorf("%s has format %d, and this agent reads format %d", path, e.Format, format)
 	} else if err != nil || json.Unmarshal(e.Data, v) != nil {
@@ -81,10 +81,7 @@ func (d *Dir) NewSaver(changed func()) *Saver {
 
 // Save replaces the named file with v, atomically and with mode 0600, and retries until that works.
 func (s *Saver) Save(name string, v any) {
-	data, err := json.Marshal(v)
-	if err == nil {
-		data, err = json.Marshal(envelope{format, data})
-	}
+	data, err := json.Marshal(envelope[any]{format, v})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {

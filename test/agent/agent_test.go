@@ -3,7 +3,6 @@
 package agent_test
 
 import (
-	"io"
 	"slices"
 	"testing"
 
@@ -72,19 +71,4 @@ func served(t *testing.T, load *lab.Load) lab.Report {
 		t.Error(err)
 	}
 	return report
-}
-
-// fetch reads a page of the agent's metrics port.
-func fetch(t *testing.T, s *lab.Server, path string) (status int, body string) {
-	t.Helper()
-	response, err := s.Client(lab.Patience).Get("http://127.0.0.1:9179" + path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return response.StatusCode, string(data)
 }

@@ -133,7 +133,7 @@ func TestVanishedAddressIsRestored(t *testing.T) {
 		r.n1.IP("%s", damage)
 		r.waitAnswers("n1")
 	}
-	if _, metrics := fetch(t, r.n1, "/metrics"); !strings.Contains(metrics, "\nanyvip_address_repairs_total ") ||
+	if metrics := r.n1.Page("/metrics"); !strings.Contains(metrics, "\nanyvip_address_repairs_total ") ||
 		strings.Contains(metrics, "\nanyvip_address_repairs_total 0") {
 		t.Errorf("the repairs are not counted:\n%s", metrics)
 	}

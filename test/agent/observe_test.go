@@ -1,7 +1,6 @@
 package agent_test
 
 import (
-	"net/http"
 	"regexp"
 	"testing"
 
@@ -31,7 +30,7 @@ func TestOneReasonShowsEverywhere(t *testing.T) {
 	r.announce(r.config())
 	r.n1.Agent.WaitStatus(func(s v1alpha1.NodeStatus) bool { return s.Sessions[0].BFD == v1alpha1.BFDUp })
 	shows(table(), `leaf1 .*10\.1\.0\.1 .*Established .*Up`, `10\.200\.0\.1 .*Announced`)
-	_, metrics := fetch(t, r.n1, "/metrics")
+	metrics := r.n1.Page("/metrics")
 	shows(metrics, `anyvip_session_up\{.*peer="leaf1".*\} 1`, `anyvip_bfd_up\{.*\} 1`, `anyvip_check_passing\{.*\} 1`,
 		`anyvip_vip_state\{address="10\.200\.0\.1".*state="Announced"\} 1`)
 
@@ -39,13 +38,11 @@ func TestOneReasonShowsEverywhere(t *testing.T) {
 	r.leaf.Stop()
 	r.n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonBackendRefused)
 	r.n1.Agent.WaitSession("leaf1", v1alpha1.SessionDown, v1alpha1.ReasonPeerRefused)
-	_, metrics = fetch(t, r.n1, "/metrics")
+	metrics = r.n1.Page("/metrics")
 	for _, text := range []string{table(), metrics, r.n1.Agent.Log()} {
 		shows(text, "BackendRefused", "PeerRefused")
 	}
 	shows(metrics, `anyvip_session_up\{.*\} 0`, `anyvip_check_passing\{.*\} 0`)
 
-	if status, body := fetch(t, r.n1, "/healthz"); status != http.StatusOK {
-		t.Errorf("with no switch and no backend, liveness is %d %s", status, body)
-	}
+	r.n1.Page("/healthz") // passes with no switch and no backend
 }

@@ -128,7 +128,7 @@ func TestPassword(t *testing.T) {
 		r.n1.Configure(config + lab.Secret("tor-md5", "key", password+"\n"))
 		r.waitAnswers("n1")
 
-		_, metrics := fetch(t, r.n1, "/metrics")
+		metrics := r.n1.Page("/metrics")
 		if shown := fmt.Sprint(agent.Log(), agent.WaitStatus(nil), metrics); strings.Contains(shown, password) || strings.Contains(shown, wrong) {
 			t.Errorf("a password shows:\n%s", shown)
 		}

@@ -1,10 +1,12 @@
 package chaos_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,7 +58,7 @@ func TestChaos(t *testing.T) {
 			var done []string
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("-seed=%d -faults=%d failed after these rounds:\n%s", seed, *faultCount, lines(done))
+					t.Logf("-seed=%d -faults=%d failed after these rounds:\n%s", seed, *faultCount, strings.Join(done, "\n"))
 				}
 			})
 			w := newWorld(t, fmt.Sprint("drainTime: ", drainTime))
@@ -71,7 +73,9 @@ func TestChaos(t *testing.T) {
 				}
 			}
 			w.stopAndCheckClean()
-			t.Logf("%d faults in %d rounds", *faultCount, len(done))
+			over := slices.DeleteFunc(slices.Clone(w.excess), func(d time.Duration) bool { return d <= 0 })
+			t.Logf("%d faults in %d rounds; %d of %d times were over their limit, the worst by %v",
+				*faultCount, len(done), len(over), len(w.excess), slices.Max(append(over, 0)).Round(time.Millisecond))
 		})
 	}
 }
@@ -93,21 +97,23 @@ func (w *world) play(round []blow) {
 	serving := map[string][]string{}
 	for vip := range urls {
 		serving[vip] = []string{"n1", "n2", "n3"}
-		for _, b := range round {
-			if m := w.masters[b.master]; slices.Contains(b.loses, vip) {
-				serving[vip] = slices.DeleteFunc(serving[vip], func(name string) bool { return name == m.Name })
-				w.waitNoPath(m, vip)
-			}
+	}
+	slices.SortFunc(round, func(a, b blow) int { return cmp.Compare(a.routeWithin(), b.routeWithin()) })
+	for _, b := range round {
+		m := w.masters[b.master]
+		for _, vip := range b.loses {
+			serving[vip] = slices.DeleteFunc(serving[vip], func(name string) bool { return name == m.Name })
+			w.waitNoPath(m, vip)
+			w.judgeTime("the last route to "+m.Name+" went", time.Since(began), b.routeWithin())
 		}
 	}
-	w.judgeTime("the last route to a dead backend went", time.Since(began), within+drainTime*5/4, within)
 	time.Sleep(watchFor) // the clients' traffic is the measurement
 	for vip, load := range loads {
 		if within > 0 {
 			w.Client.WaitAnswers(urls[vip], serving[vip]...)
 		}
 		report := load.Stop()
-		w.judgeTime(fmt.Sprintf("the last request to %s failed (%v)", vip, report.Since(began.Add(within)).Err()), report.Outage(began), within, within)
+		w.judgeTime(fmt.Sprintf("the last request to %s failed (%v)", vip, report.Since(began.Add(within)).Err()), report.Outage(began), within)
 	}
 	for _, heal := range heals {
 		heal()
@@ -118,8 +124,14 @@ func (w *world) play(round []blow) {
 	}
 }
 
-func (w *world) judgeTime(what string, took, limit, within time.Duration) {
-	if *slack > 0 && within > 0 && took > limit+*slack {
+func (w *world) judgeTime(what string, took, limit time.Duration) {
+	if limit == 0 {
+		return
+	}
+	if w.excess = append(w.excess, took-limit); took > limit+*slack/4 && *slack > 0 {
+		w.t.Logf("close: %s after %v; the limit is %v", what, took, limit)
+	}
+	if *slack > 0 && took > limit+*slack {
 		w.t.Errorf("%s after %v; the limit is %v", what, took, limit)
 	}
 }

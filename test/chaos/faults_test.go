@@ -7,8 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -41,6 +39,17 @@ const (
 	byRestartTime = 5*time.Second + atOnce
 )
 
+// drains has the faults after which a least preferred route stays for the drain time.
+var drains = map[string]bool{"agent stopped": true, "API server frozen": true, "router frozen": true, "router failing": true}
+
+// routeWithin is the documented time after which the master's switches have no route to it.
+func (f fault) routeWithin() time.Duration {
+	if drains[f.name] {
+		return f.within + drainTime*5/4
+	}
+	return f.within
+}
+
 func nothing() {}
 
 func freeze(p *lab.Process) func() {
@@ -71,14 +80,20 @@ var faults = []fault{
 		w.startAgent(m)
 		return nothing
 	}},
-	{"state unwritable", nil, atOnce, true, func(w *world, m *master, _ int) func() {
-		limit := func(size uint64) {
-			lab.Must(w.t, unix.Prlimit(m.Agent.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
-		}
-		limit(0)
+	{"state folder full", nil, atOnce, true, func(_ *world, m *master, _ int) func() {
+		m.disk.Fill()
 		m.api.Kubectl("", "label", "node", m.Name, "--overwrite", fmt.Sprint("edit=", time.Now().UnixNano()))
-		m.Agent.WaitProblem(v1alpha1.ReasonStateError)
-		return func() { limit(unix.RLIM_INFINITY) }
+		m.WaitMetric(`reason="StateError"`)
+		return m.disk.Mend
+	}},
+	{"state read-only, agent killed and restarted", nil, byRestartTime, false, func(w *world, m *master, _ int) func() {
+		m.Agent.Kill()
+		m.disk.MakeReadOnly()
+		w.startAgent(m)
+		return func() {
+			m.disk.Mend()
+			m.Agent.WaitStatus(nil)
+		}
 	}},
 	{"manager killed", nil, atOnce, true, func(w *world, _ *master, _ int) func() {
 		w.manager.Kill()

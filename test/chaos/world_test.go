@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
+	"time"
 
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -40,11 +40,14 @@ type world struct {
 	files      string
 	kubeconfig string
 	monitors   []*lab.Process // of each leaf's routes
+	// excess has, for each time that was judged, by how much it was over its limit.
+	excess []time.Duration
 }
 
 type master struct {
 	*lab.Server
-	api *lab.APIServer
+	api  *lab.APIServer
+	disk lab.Disk
 }
 
 // newWorld gives the advertisements the further lines in spec.
@@ -62,7 +65,7 @@ func newWorld(t testing.TB, spec ...string) *world {
 		f.Link(s.Host, "etcd", f.Client.Host, s.Name)
 		f.Client.IP("route add 192.168.0.%d dev %s", i+1, s.Name)
 		s.IP("route del default\naddress add 192.168.0.%d/32 dev etcd\nroute add %v dev etcd", i+1, f.Client.Addr)
-		m := &master{Server: s, api: s.StartAPIServer(w.etcd)}
+		m := &master{Server: s, api: s.StartAPIServer(w.etcd), disk: s.MountStateDir()}
 		w.masters = append(w.masters, m)
 		w.startAgent(m)
 		m.api.WaitReady()
@@ -157,5 +160,3 @@ func (w *world) stopAndCheckClean() {
 		})
 	}
 }
-
-func lines(list []string) string { return strings.Join(list, "\n") }

@@ -1,12 +1,14 @@
 package lab
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 )
@@ -103,11 +105,26 @@ func (a *Agent) WaitProblem(reason v1alpha1.Reason) v1alpha1.Problem {
 // Page returns a page, such as /metrics, of the agent that speaks for the host. It must answer 200.
 func (h *Host) Page(path string) string {
 	h.lab.t.Helper()
-	response, err := h.Client(Patience).Get("http://127.0.0.1:9179" + path)
+	body, err := h.page(path)
 	h.lab.must(err)
+	return body
+}
+
+func (h *Host) page(path string) (string, error) {
+	response, err := h.Client(Patience).Get("http://127.0.0.1:9179" + path)
+	if err != nil {
+		return "", err
+	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	h.lab.must(err)
-	h.lab.must(Expect(response.StatusCode == http.StatusOK, "%s of %s: %s: %s", path, h.Name, response.Status, body))
-	return string(body)
+	return string(body), cmp.Or(err, Expect(response.StatusCode == http.StatusOK, "%s of %s: %s: %s", path, h.Name, response.Status, body))
+}
+
+// WaitMetric waits until the metrics of the agent that speaks for the host hold the text.
+func (h *Host) WaitMetric(text string) {
+	h.lab.t.Helper()
+	h.lab.Wait(func() error {
+		metrics, err := h.page("/metrics")
+		return cmp.Or(err, Expect(strings.Contains(metrics, text), "the metrics of %s lack %s", h.Name, text))
+	})
 }

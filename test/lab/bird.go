@@ -28,9 +28,12 @@ func (b bird) start(config string) []*Process {
 	return []*Process{daemon}
 }
 
-func (b bird) ask(command string) string {
+func (b bird) ask(command string) string { return b.BIRDC(command) }
+
+// BIRDC runs a command of the host's BIRD, and returns its output.
+func (h *Host) BIRDC(command string) string {
 	// birdc exits with 1 on answers such as "Network not found".
-	out, _ := b.Command("birdc", "-s", b.socket(), command).CombinedOutput()
+	out, _ := h.Command("birdc", "-s", bird{h}.socket(), command).CombinedOutput()
 	return string(out)
 }
 

@@ -65,6 +65,7 @@ for path in /run/netns/"$1"-*; do
 	done
 	ip netns delete "$ns"
 done
+findmnt --raw --noheadings --output TARGET | grep "^$2/" | xargs --no-run-if-empty umount --lazy
 rm -rf --one-file-system "$2" || { sleep 1; rm -rf --one-file-system "$2"; }
 `
 

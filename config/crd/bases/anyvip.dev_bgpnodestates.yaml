@@ -227,6 +227,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    podNetwork:
+                      description: PodNetwork is true of the node's own pod network,
+                        which a drain leaves announced.
+                      type: boolean
                     rank:
                       description: Rank is how many steps below normal an announced
                         route is, by standby and preferredNodes.
