@@ -42,6 +42,7 @@ var contenders = []contender{
 	keepalived("keepalived+haproxy, tuned", time.Second, "0.1", "inter 100ms fall 2 rise 1",
 		"timeout check 200ms\ntimeout connect 200ms\nretries 3\noption redispatch 1"),
 	anyvip("anyvip, keepalived's timers", true, tunedCheck, "bfd: {interval: 100ms}"),
+	belowBIRD(anyvip("the same, BIRD as the switch", true, tunedCheck, "bfd: {interval: 100ms}")),
 }
 
 func belowBIRD(c contender) contender {

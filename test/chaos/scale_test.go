@@ -2,7 +2,6 @@ package chaos_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -39,12 +38,10 @@ func BenchmarkAgents(b *testing.B) {
 
 // manyVIPs gives each VIP a check of its own, against port 81.
 func manyVIPs(n int) string {
-	var text strings.Builder
-	for i := range n {
-		text.WriteString(lab.Manifest("VIPAdvertisement", fmt.Sprint("vip", i), fmt.Sprintf("addresses: [10.200.%d.%d]", 1+i/250, 1+i%250),
-			fmt.Sprintf(`healthChecks: [{http: {url: "http://localhost:81/readyz?%d"}}]`, i)))
-	}
-	return text.String()
+	return repeat(n, func(i int) string {
+		return lab.Manifest("VIPAdvertisement", fmt.Sprint("vip", i), fmt.Sprintf("addresses: [10.200.%d.%d]", 1+i/250, 1+i%250),
+			fmt.Sprintf(`healthChecks: [{http: {url: "http://localhost:81/readyz?%d"}}]`, i))
+	})
 }
 
 // BenchmarkManyVIPs times what users do on a node that has other health-checked VIPs beside the API's.
@@ -72,13 +69,14 @@ func BenchmarkManyVIPs(b *testing.B) {
 			return time.Since(began)
 		}
 		lab.Binary(b, "anyvip")
-		var edit, kill, validate, status []time.Duration
+		var edit, kill, validate, status, preflight []time.Duration
 		for i := range 10 {
 			// A new address each time, so that no hold-down applies.
 			vip := fmt.Sprint("10.200.0.", i+1)
 			edit = append(edit, until(vip, func() { n.Configure(config + webAdvertisement("api", vip, "drainTime: 0")) }))
 			validate = append(validate, cli("validate", n.Dir+"/config"))
 			status = append(status, cli("status", "--state-dir", n.StateDir()))
+			preflight = append(preflight, cli("preflight", "--config", n.Dir+"/config", "--state-dir", n.StateDir()))
 			kill = append(kill, until(vip, backend.Kill))
 			backend.Restore()
 			n.Configure(config)
@@ -89,6 +87,7 @@ func BenchmarkManyVIPs(b *testing.B) {
 		fmt.Println("  file saved to route          ", lab.Summary(edit))
 		fmt.Println("  anyvip validate              ", lab.Summary(validate))
 		fmt.Println("  anyvip status                ", lab.Summary(status))
+		fmt.Println("  anyvip preflight             ", lab.Summary(preflight))
 		agent.Kill()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"sync"
@@ -40,6 +41,20 @@ func Summary(trials []time.Duration) string {
 	sorted, n := slices.Sorted(slices.Values(trials)), len(trials)
 	median := (sorted[(n-1)/2] + sorted[n/2]) / 2
 	return fmt.Sprintf("median %5d ms, worst %5d ms, of %2d", median.Milliseconds(), sorted[n-1].Milliseconds(), n)
+}
+
+// TimeCommand prints how long the anyvip program takes, in five runs that must succeed.
+func TimeCommand(t T, label string, args ...string) {
+	t.Helper()
+	program := Binary(t, "anyvip")
+	var trials []time.Duration
+	for range 5 {
+		start := time.Now()
+		out, err := exec.Command(program, args...).CombinedOutput()
+		trials = append(trials, time.Since(start))
+		Must(t, Expect(err == nil, "%s: %v: %s", label, err, out))
+	}
+	fmt.Printf("  %-32s %s\n", label, Summary(trials))
 }
 
 // Compare measures several things at once, each with a T of its own, and prints a line for each.

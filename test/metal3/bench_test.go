@@ -1,7 +1,11 @@
 package metal3
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -61,6 +65,7 @@ func BenchmarkClaim(b *testing.B) {
 			}
 			b.StopTimer()
 			table += fmt.Sprintf("%6d %9.2fs %8.1fms %11.2fs\n", n, claimedAfter.Seconds(), claimedAfter.Seconds()*1000/float64(n), time.Since(start).Seconds())
+			lab.TimeCommand(b, "anyvip status hosts", "status", "hosts", "--kubeconfig", cluster.Admin.Kubeconfig())
 		})
 	}
 	fmt.Print(table)
@@ -86,4 +91,26 @@ func BenchmarkRebootToDrain(b *testing.B) {
 		time.Sleep(time.Second) // so that each run starts from rest
 	}
 	fmt.Printf("\nreboot annotation to route de-preferred: %s\n", lab.Summary(took))
+}
+
+// BenchmarkImage times an OSImage from a source on loopback until it is Ready, and then its download from the store.
+func BenchmarkImage(b *testing.B) {
+	cluster := startBareMetal(b)
+	s := newSite(b, cluster.Server, "bench")
+	manager := cluster.run(b)
+	for _, mib := range []int{1, 10, 1000} {
+		name, content := fmt.Sprint("os", mib), bytes.Repeat([]byte("raw "), mib<<18)
+		s.addImageFrom(name, v1alpha1.OSLinux, content, func(w http.ResponseWriter, r *http.Request) { serve(w, r, content) })
+		start := time.Now()
+		url := s.waitImage(name, "Stored").Status.URL
+		stored := time.Now()
+		response, err := http.Get(url)
+		lab.Must(b, err)
+		n, err := io.Copy(io.Discard, response.Body)
+		lab.Must(b, errors.Join(err, response.Body.Close(), lab.Expect(n == int64(len(content)), "got %d bytes", n)))
+		if mib > 1 { // The first waits for the manager to start.
+			fmt.Printf("%4d MiB: Ready in %v, served in %v, with %.0f MiB resident\n",
+				mib, stored.Sub(start).Round(time.Millisecond), time.Since(stored).Round(time.Millisecond), lab.ResidentMiB(b, manager.PID()))
+		}
+	}
 }

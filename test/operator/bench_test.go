@@ -13,37 +13,77 @@ import (
 	"anyvip.dev/anyvip/test/lab"
 )
 
-// BenchmarkOperator times a new health-checked VIP until the switch's kernel routes it
-// to all three nodes, and then looks at the cluster at rest.
-func BenchmarkOperator(b *testing.B) {
-	s := startSite(b, 3)
-	s.leaf.WaitBFD("n1", "n2", "n3")
-	measure := func(subnet int, apply func(manifest string)) string {
-		var samples []time.Duration
-		for i := range 21 {
-			address := fmt.Sprintf("10.200.%d.%d", subnet, i+1)
-			name, route := fmt.Sprintf("vip-%d-%d", subnet, i), s.leaf.Watch(address)
-			// A check of its own, so that the first probe is part of the time.
-			manifest := lab.Manifest(vip, name, "addresses: ["+address+"]", "drainTime: 0", "healthChecks: [{http: {url: 'http://localhost/"+name+"'}}]")
-			start := time.Now()
-			apply(manifest)
-			s.fabric.Until("all nodes announce", func() bool { r := route(); return len(r[len(r)-1].Via) == 3 })
-			samples = append(samples, route()[len(route())-1].At.Sub(start))
-			s.waitStatus(vip, name, "3/3")
-			s.kubectl("delete", "vip", name)
-		}
-		return lab.Summary(samples)
+// timeNewVIPs times new health-checked VIPs until the switch's kernel routes each to all nodes.
+func (s *site) timeNewVIPs(subnet int, apply func(manifest string)) string {
+	var samples []time.Duration
+	for i := range 21 {
+		address := fmt.Sprintf("10.200.%d.%d", subnet, i+1)
+		name, route := fmt.Sprintf("vip-%d-%d", subnet, i), s.leaf.Watch(address)
+		start := time.Now()
+		apply(checkedVIP(name, address, 80))
+		s.fabric.Until("all nodes announce", func() bool { r := route(); return len(r[len(r)-1].Via) == len(s.nodes) })
+		samples = append(samples, route()[len(route())-1].At.Sub(start))
+		s.waitStatus(vip, name, "Ready=True")
+		s.kubectl("delete", "vip", name)
+		s.fabric.Until("the VIP is gone", func() bool { return len(route()[len(route())-1].Via) == 0 })
 	}
-	fmt.Println("API request to route:     ", measure(1, func(manifest string) {
-		obj := &unstructured.Unstructured{}
-		lab.Must(b, yaml.Unmarshal([]byte(manifest), obj))
-		lab.Must(b, s.Client.Create(b.Context(), obj))
-	}))
-	fmt.Println("start of kubectl to route:", measure(2, s.Apply))
-	s.fabric.Until("the last VIP is gone", func() bool { return !s.nodes[0].HasAddress("10.200.2.21") })
-	fmt.Println("writes in 30 s at rest:   ", len(s.writesWhileIdle(15)), "besides the lease")
-	fmt.Printf("agent, resident:           %.1f MiB\n", lab.ResidentMiB(b, s.nodes[0].agent.PID()))
-	fmt.Printf("manager, resident:         %.1f MiB\n", lab.ResidentMiB(b, s.manager.PID()))
+	return lab.Summary(samples)
+}
+
+// checkedVIP has a check of its own, so that its first probe is part of the time.
+func checkedVIP(name, address string, port int) string {
+	return lab.Manifest(vip, name, "addresses: ["+address+"]", "drainTime: 0", fmt.Sprintf("healthChecks: [{http: {url: 'http://localhost:%d/%s'}}]", port, name))
+}
+
+func (s *site) create(manifest string) {
+	obj := &unstructured.Unstructured{}
+	lab.Must(s.t, yaml.Unmarshal([]byte(manifest), obj))
+	lab.Must(s.t, s.Client.Create(s.t.Context(), obj))
+}
+
+// BenchmarkOperator times new VIPs on three nodes, and then looks at the cluster at rest.
+func BenchmarkOperator(b *testing.B) {
+	for _, router := range lab.Routers {
+		b.Run(string(router), func(b *testing.B) {
+			s := newSite(b, 3, lab.Options{Router: router})
+			s.Apply(s.fabric.Peers() + advertise("api", lab.VIP))
+			s.startAgents()
+			s.leaf.WaitBFD("n1", "n2", "n3")
+			fmt.Println("API request to route:     ", s.timeNewVIPs(1, s.create))
+			fmt.Println("start of kubectl to route:", s.timeNewVIPs(2, s.Apply))
+			s.fabric.Until("the last VIP is gone", func() bool { return !s.nodes[0].HasAddress("10.200.2.21") })
+			fmt.Println("writes in 30 s at rest:   ", len(s.writesWhileIdle(15)), "besides the lease")
+			fmt.Printf("agent, resident:           %.1f MiB\n", lab.ResidentMiB(b, s.nodes[0].agent.PID()))
+			fmt.Printf("manager, resident:         %.1f MiB\n", lab.ResidentMiB(b, s.manager.PID()))
+		})
+	}
+}
+
+// BenchmarkManyObjects gives one node health-checked VIPs through the API.
+func BenchmarkManyObjects(b *testing.B) {
+	s := startSite(b, 1)
+	s.nodes[0].Serve(81)
+	made := 0
+	for subnet, size := range []int{100, 1000} {
+		start := time.Now()
+		for ; made < size; made++ {
+			s.create(checkedVIP(fmt.Sprint("many", made), fmt.Sprintf("10.200.%d.%d", 10+made/250, 1+made%250), 81))
+		}
+		created := time.Now()
+		for i := range size {
+			s.waitStatus(vip, fmt.Sprint("many", i), "Ready=True")
+		}
+		fmt.Printf("\n%d VIPAdvertisements: created in %v, all seen Ready %v later\n", size, created.Sub(start).Round(time.Millisecond), time.Since(created).Round(time.Millisecond))
+		fmt.Printf("  %-32s %s\n", "API request to route", s.timeNewVIPs(1+subnet, s.create))
+		s.timeCommands()
+		fmt.Printf("  agent %.0f MiB, manager %.0f MiB\n", lab.ResidentMiB(b, s.nodes[0].agent.PID()), lab.ResidentMiB(b, s.manager.PID()))
+	}
+}
+
+func (c *control) timeCommands() {
+	kubeconfig := "--kubeconfig=" + c.Admin.Kubeconfig()
+	lab.TimeCommand(c.t, "anyvip status", "status", kubeconfig)
+	lab.TimeCommand(c.t, "anyvip why", "why", "api", kubeconfig)
 }
 
 // BenchmarkManager gives the manager simulated nodes, each with a Node and a report.
@@ -72,5 +112,7 @@ func BenchmarkManager(b *testing.B) {
 		}
 		fmt.Printf("%d nodes: report to status %s; %d writes as they joined; %.1f MiB resident\n",
 			size, lab.Summary(samples), len(after)-len(before), lab.ResidentMiB(b, c.manager.PID()))
+		c.timeCommands()
+		lab.TimeCommand(b, "anyvip drain --timeout=0", "drain", "n20", "--timeout=0", "--kubeconfig", c.Admin.Kubeconfig())
 	}
 }

@@ -64,7 +64,6 @@ func (s *site) timeRoute(took *timings, addr netip.Addr, change uint16, act func
 // measureChanges times new Services, whose pods are ready already, and those pods' turning unready.
 func (c *crowd) measureChanges(pause time.Duration) {
 	var added, withdrawn timings
-	messages, size := c.updates(c.n1)
 	for i := range trials {
 		name, addr := fmt.Sprint("trial", i), address(c.size+i)
 		time.Sleep(pause)
@@ -74,10 +73,8 @@ func (c *crowd) measureChanges(pause time.Duration) {
 		})
 		c.timeRoute(&withdrawn, addr, unix.RTM_DELROUTE, func() { c.setPods(name, c.n1.pod(unready)) })
 	}
-	messagesAfter, sizeAfter := c.updates(c.n1)
 	added.print("new Service to route")
 	withdrawn.print("unready to withdrawal")
-	fmt.Printf("  sent for each change       %.2f UPDATEs, %d bytes\n", float64(messagesAfter-messages)/(2*trials), (sizeAfter-size)/(2*trials))
 	for i := range trials {
 		c.delete(newService(fmt.Sprint("trial", i)), newSlice(fmt.Sprint("trial", i), true))
 	}
@@ -109,19 +106,29 @@ func (c *crowd) measureRestart() {
 func BenchmarkServices(b *testing.B) {
 	for _, size := range []int{10, 1000, 10000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			c := newCrowd(b)
+			c := newCrowd(b, lab.FRR)
 			c.grow(size)
 			fmt.Printf("\n%d Services, FRR\n", size)
+			messages, bytes := c.updates(c.n1)
 			c.measureChanges(0)
+			messagesAfter, bytesAfter := c.updates(c.n1)
+			fmt.Printf("  sent for each change       %.2f UPDATEs, %d bytes\n", float64(messagesAfter-messages)/(2*trials), (bytesAfter-bytes)/(2*trials))
+			lab.TimeCommand(b, "anyvip why service/…", "why", "service/default/s0", "--kubeconfig", c.Admin.Kubeconfig())
 			c.measureAPIVIP()
 			c.measureRestart()
 		})
 	}
+	b.Run("BIRD", func(b *testing.B) {
+		c := newCrowd(b, lab.BIRD)
+		c.grow(1000)
+		fmt.Printf("\n1000 Services, BIRD\n")
+		c.measureChanges(0)
+	})
 }
 
 // BenchmarkServicesWithKubeProxy adds the wait for kube-proxy, idle and with its defaults.
 func BenchmarkServicesWithKubeProxy(b *testing.B) {
-	s := newSite(b, 1)
+	s := newSite(b, lab.FRR, 1)
 	c := &crowd{site: s, n1: s.nodes[0]}
 	c.n1.startProxy()
 	c.n1.startAgent()

@@ -25,8 +25,8 @@ type crowd struct {
 	size int
 }
 
-func newCrowd(t testing.TB, peerSpec ...string) *crowd {
-	s := newSite(t, 1, peerSpec...)
+func newCrowd(t testing.TB, router lab.Router, peerSpec ...string) *crowd {
+	s := newSite(t, router, 1, peerSpec...)
 	s.Apply(advertise("api", "addresses: ["+lab.VIP+"]", fmt.Sprintf("healthChecks: [{http: {url: 'http://localhost:%d/readyz'}, timeout: 30s}]", podPort)))
 	s.nodes[0].forwardAll()
 	s.nodes[0].startAgent()
@@ -85,7 +85,7 @@ func TestF24ChurnAndLoad(t *testing.T) {
 	if !testing.Short() {
 		sizes, rounds, bfd = []int{500, 5000}, 5, "bfd: {}"
 	}
-	c := newCrowd(t, "holdTime: 3s", bfd)
+	c := newCrowd(t, lab.FRR, "holdTime: 3s", bfd)
 	sessions := c.leaf.Connections()
 	reported := func() int {
 		return len(c.Admin.MustKubectl("", "get", "bgpnodestate", "n1", "-o", "jsonpath={.status}"))

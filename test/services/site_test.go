@@ -147,9 +147,9 @@ type node struct {
 }
 
 // newSite makes nodes n1, n2… with neither an agent nor a proxy yet.
-func newSite(t testing.TB, nodes int, peerSpec ...string) *site {
+func newSite(t testing.TB, router lab.Router, nodes int, peerSpec ...string) *site {
 	t.Helper()
-	s := &site{control: startControl(t), fabric: lab.NewFabric(t, lab.Options{})}
+	s := &site{control: startControl(t), fabric: lab.NewFabric(t, lab.Options{Router: router})}
 	s.leaf = s.fabric.Racks[0].Leaf
 	for i := range nodes {
 		n := &node{Node: s.fabric.Racks[0].AddNode(fmt.Sprint("n", i+1)), site: s}
