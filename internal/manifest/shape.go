@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -141,7 +142,12 @@ func suggest(unknown string, known []string) string {
 	return "the fields here are " + strings.Join(known, ", ")
 }
 
+var fieldsOf sync.Map // reflect.Type to the result of jsonFields
+
 func jsonFields(t reflect.Type) map[string]reflect.Type {
+	if known, ok := fieldsOf.Load(t); ok {
+		return known.(map[string]reflect.Type)
+	}
 	fields := map[string]reflect.Type{}
 	for f := range t.Fields() {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
@@ -150,6 +156,7 @@ func jsonFields(t reflect.Type) map[string]reflect.Type {
 			maps.Copy(fields, jsonFields(f.Type))
 		}
 	}
+	fieldsOf.Store(t, fields)
 	return fields
 }
 

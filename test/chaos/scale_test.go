@@ -2,6 +2,7 @@ package chaos_test
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -36,58 +37,47 @@ func BenchmarkAgents(b *testing.B) {
 	}
 }
 
-// manyVIPs gives each VIP a check of its own, against port 81.
 func manyVIPs(n int) string {
 	return repeat(n, func(i int) string {
-		return lab.Manifest("VIPAdvertisement", fmt.Sprint("vip", i), fmt.Sprintf("addresses: [10.200.%d.%d]", 1+i/250, 1+i%250),
-			fmt.Sprintf(`healthChecks: [{http: {url: "http://localhost:81/readyz?%d"}}]`, i))
+		return lab.CheckedVIP(fmt.Sprint("vip", i), fmt.Sprintf("10.200.%d.%d", 1+i/250, 1+i%250), 81)
 	})
 }
 
 // BenchmarkManyVIPs times what users do on a node that has other health-checked VIPs beside the API's.
 func BenchmarkManyVIPs(b *testing.B) {
 	for _, size := range []int{0, 100, 1000} {
-		f := lab.NewFabric(b, lab.Options{})
-		leaf, n := f.Spine, f.Racks[0].AddNode("n1")
-		n.Serve(81)
-		backend, config := n.Serve(80), f.Peers()+manyVIPs(size)
-		agent := n.StartAgent(config)
-		f.Until("all are routed", func() bool { return len(leaf.Routes()) >= size })
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			f := lab.NewFabric(b, lab.Options{})
+			leaf, n := f.Spine, f.Racks[0].AddNode("n1")
+			backend, others, config := n.Serve(80), n.Serve(81), f.Peers()+manyVIPs(size)
+			agent := n.StartAgent(config)
+			f.Until("all are routed", func() bool { return len(leaf.Routes()) >= size })
 
-		// until times act to the next change of the route at the switch.
-		until := func(vip string, act func()) time.Duration {
-			route, began := leaf.Watch(vip), time.Now()
-			act()
-			f.Until("the route changes", func() bool { return len(route()) > 1 })
-			return route()[1].At.Sub(began)
-		}
-		cli := func(args ...string) time.Duration {
-			began := time.Now()
-			if out, code := n.CLI(args...); code != 0 {
-				b.Fatal(out)
+			// A new address and check each time, so that no trial remembers the last.
+			vip := netip.MustParseAddr(lab.VIP)
+			trials := func(edit *lab.RouteTimes) (kill lab.RouteTimes) {
+				for range 10 {
+					vip = vip.Next()
+					leaf.TimeRoute(edit, vip, lab.Added, func() { n.Configure(config + lab.CheckedVIP("api", vip.String(), 80)) })
+					leaf.TimeRoute(&kill, vip, lab.Removed, backend.Kill)
+					backend.Restore()
+				}
+				return kill
 			}
-			return time.Since(began)
-		}
-		lab.Binary(b, "anyvip")
-		var edit, kill, validate, status, preflight []time.Duration
-		for i := range 10 {
-			// A new address each time, so that no hold-down applies.
-			vip := fmt.Sprint("10.200.0.", i+1)
-			edit = append(edit, until(vip, func() { n.Configure(config + webAdvertisement("api", vip, "drainTime: 0")) }))
-			validate = append(validate, cli("validate", n.Dir+"/config"))
-			status = append(status, cli("status", "--state-dir", n.StateDir()))
-			preflight = append(preflight, cli("preflight", "--config", n.Dir+"/config", "--state-dir", n.StateDir()))
-			kill = append(kill, until(vip, backend.Kill))
-			backend.Restore()
-			n.Configure(config)
-			f.Until("the VIP is gone", func() bool { return !n.HasAddress(vip) && len(leaf.Via(vip)) == 0 })
-		}
-		fmt.Printf("%d other VIPs, %.0f MiB resident\n", size, lab.ResidentMiB(b, agent.PID()))
-		fmt.Println("  backend killed to withdrawal ", lab.Summary(kill))
-		fmt.Println("  file saved to route          ", lab.Summary(edit))
-		fmt.Println("  anyvip validate              ", lab.Summary(validate))
-		fmt.Println("  anyvip status                ", lab.Summary(status))
-		fmt.Println("  anyvip preflight             ", lab.Summary(preflight))
-		agent.Kill()
+			var edit lab.RouteTimes
+			fmt.Printf("\n%d other VIPs\n", size)
+			trials(&edit).Print("backend killed to withdrawal")
+			edit.Print("file saved to route")
+			fmt.Printf("  %.0f MiB resident\n", lab.ResidentMiB(b, agent.PID()))
+			lab.TimeCommand(b, "anyvip validate", "validate", n.Dir+"/config")
+			lab.TimeCommand(b, "anyvip status", "status", "--state-dir", n.StateDir())
+			n.TimeCommand("anyvip preflight", "preflight", "--config", n.Dir+"/config", "--state-dir", n.StateDir())
+
+			others.Freeze()
+			trials(&edit).Print("killed, with the others frozen")
+			fmt.Printf("  %.0f MiB resident\n", lab.ResidentMiB(b, agent.PID()))
+			others.Kill()
+			trials(&edit).Print("killed, with the others dead")
+		})
 	}
 }

@@ -46,11 +46,22 @@ func Summary(trials []time.Duration) string {
 // TimeCommand prints how long the anyvip program takes, in five runs that must succeed.
 func TimeCommand(t T, label string, args ...string) {
 	t.Helper()
+	timeCommand(t, exec.Command, label, args)
+}
+
+// TimeCommand is the function of that name, on the host.
+func (h *Host) TimeCommand(label string, args ...string) {
+	h.lab.t.Helper()
+	timeCommand(h.lab.t, h.Command, label, args)
+}
+
+func timeCommand(t T, command func(string, ...string) *exec.Cmd, label string, args []string) {
+	t.Helper()
 	program := Binary(t, "anyvip")
 	var trials []time.Duration
 	for range 5 {
 		start := time.Now()
-		out, err := exec.Command(program, args...).CombinedOutput()
+		out, err := command(program, args...).CombinedOutput()
 		trials = append(trials, time.Since(start))
 		Must(t, Expect(err == nil, "%s: %v: %s", label, err, out))
 	}

@@ -67,6 +67,12 @@ func Advertisement(spec ...string) string {
 	}, spec...)...)
 }
 
+// CheckedVIP returns a VIPAdvertisement that shares its probes of a port with no other, and does not drain.
+func CheckedVIP(name, address string, port int) string {
+	return Manifest("VIPAdvertisement", name, "addresses: ["+address+"]", "drainTime: 0",
+		fmt.Sprintf(`healthChecks: [{http: {url: "http://localhost:%d/readyz?%s"}}]`, port, address))
+}
+
 // EachRouter runs a test in parallel for each Router.
 func EachRouter(t *testing.T, test func(*testing.T, Router)) {
 	t.Parallel()

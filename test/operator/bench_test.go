@@ -20,7 +20,7 @@ func (s *site) timeNewVIPs(subnet int, apply func(manifest string)) string {
 		address := fmt.Sprintf("10.200.%d.%d", subnet, i+1)
 		name, route := fmt.Sprintf("vip-%d-%d", subnet, i), s.leaf.Watch(address)
 		start := time.Now()
-		apply(checkedVIP(name, address, 80))
+		apply(lab.CheckedVIP(name, address, 80))
 		s.fabric.Until("all nodes announce", func() bool { r := route(); return len(r[len(r)-1].Via) == len(s.nodes) })
 		samples = append(samples, route()[len(route())-1].At.Sub(start))
 		s.waitStatus(vip, name, "Ready=True")
@@ -28,11 +28,6 @@ func (s *site) timeNewVIPs(subnet int, apply func(manifest string)) string {
 		s.fabric.Until("the VIP is gone", func() bool { return len(route()[len(route())-1].Via) == 0 })
 	}
 	return lab.Summary(samples)
-}
-
-// checkedVIP has a check of its own, so that its first probe is part of the time.
-func checkedVIP(name, address string, port int) string {
-	return lab.Manifest(vip, name, "addresses: ["+address+"]", "drainTime: 0", fmt.Sprintf("healthChecks: [{http: {url: 'http://localhost:%d/%s'}}]", port, name))
 }
 
 func (s *site) create(manifest string) {
@@ -67,7 +62,7 @@ func BenchmarkManyObjects(b *testing.B) {
 	for subnet, size := range []int{100, 1000} {
 		start := time.Now()
 		for ; made < size; made++ {
-			s.create(checkedVIP(fmt.Sprint("many", made), fmt.Sprintf("10.200.%d.%d", 10+made/250, 1+made%250), 81))
+			s.create(lab.CheckedVIP(fmt.Sprint("many", made), fmt.Sprintf("10.200.%d.%d", 10+made/250, 1+made%250), 81))
 		}
 		created := time.Now()
 		for i := range size {
