@@ -1,6 +1,7 @@
 VERSION   ?= dev
 IMAGE     ?= localhost/anyvip:$(VERSION)
 PKGS      ?= ./...
+FUZZTIME  ?= 1m
 DIST      ?= dist
 DOCS_URL  ?= docs
 PLATFORMS ?= linux/amd64 linux/arm64 linux/ppc64le darwin/amd64 darwin/arm64
@@ -12,7 +13,7 @@ export CGO_ENABLED = 0
 # The cluster tests have a target of their own, since they need a container runtime.
 TEST_PKGS = $(shell go list $(PKGS) | grep -v /test/e2e)
 
-.PHONY: help build image dist manifests test test-long e2e chaos endurance demo bench lint generate check-generated
+.PHONY: help build image dist manifests test test-long e2e chaos endurance fuzz demo bench lint generate check-generated
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## /{printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -49,6 +50,11 @@ chaos: ## Inject 1,000 random faults into five labs (as root; SEED=n for other s
 endurance: ## Saturate the machine for 15 minutes, then churn for 30 (as root)
 	hack/tools.sh lab
 	go test ./test/chaos -v -timeout 2h -run 'TestNoFalseAlarms|TestSoak' -saturate 15m -soak 30m
+
+fuzz: ## Fuzz each parser for FUZZTIME
+	set -e; grep -r '^func Fuzz' internal | sed -E 's|/[^/]*:func (\w+).*| \1|' | while read -r dir target; do \
+	  go test ./$$dir -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME); \
+	done
 
 demo: ## Watch three API servers share a VIP and fail over (as root)
 	hack/tools.sh demo

@@ -138,7 +138,8 @@ type VIPStatus struct {
 	// Peers names the BGPPeers that have the route.
 	// +optional
 	Peers []string `json:"peers,omitempty"`
-	// Checks has the last result of each health check.
+	// Checks has the last result of each health check. The API has them only
+	// from a node with at most 200 entries here.
 	// +optional
 	Checks []CheckStatus `json:"checks,omitempty"`
 	// Held lists up to 20 Service addresses that their endpoints would let this

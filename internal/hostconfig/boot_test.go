@@ -3,7 +3,6 @@ package hostconfig
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/coreos/ignition/v2/config/v3_2/types"
+	"github.com/vincent-petithory/dataurl"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -135,7 +135,7 @@ func TestIgnitionHoldsKeyfilesAndTheUsersConfig(t *testing.T) {
 		t.Fatal(err)
 	}
 	text := func(r types.Resource) string {
-		return string(must(base64.StdEncoding.DecodeString(strings.TrimPrefix(*r.Source, "data:;base64,"))))
+		return string(must(dataurl.DecodeString(*r.Source)).Data)
 	}
 	if got := text(config.Ignition.Config.Merge[0]); got != own {
 		t.Errorf("merges %q", got)

@@ -3,6 +3,7 @@
 package hostconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -159,10 +160,7 @@ func parseRange(s v1alpha1.AddressRange) (*addressRange, error) {
 
 // Selector parses a field whose absence selects everything.
 func Selector(field string, s *metav1.LabelSelector) (labels.Selector, error) {
-	if s == nil {
-		return labels.Everything(), nil
-	}
-	selector, err := metav1.LabelSelectorAsSelector(s)
+	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(s, &metav1.LabelSelector{}))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", field, err)
 	}

@@ -12,19 +12,21 @@ import (
 	"github.com/vincent-petithory/dataurl"
 )
 
-// newIgnition writes files and enables the agent's unit. Its version is one
-// that every OpenShift since 4.7 reads.
-func newIgnition(files []File, unit []byte) types.Config {
+// Ignition writes files. Its version is one that every OpenShift since 4.7 reads.
+func Ignition(files []File) types.Config {
 	c := types.Config{Ignition: types.Ignition{Version: types.MaxVersion.String()}}
 	for _, f := range files {
-		source := dataurl.New(f.Content, "text/plain").String()
 		c.Storage.Files = append(c.Storage.Files, types.File{
 			Node:          types.Node{Path: f.Path, Overwrite: new(true)},
-			FileEmbedded1: types.FileEmbedded1{Mode: new(int(f.Mode)), Contents: types.Resource{Source: &source}},
+			FileEmbedded1: types.FileEmbedded1{Mode: new(int(f.Mode)), Contents: Embed(f.Content)},
 		})
 	}
-	c.Systemd.Units = []types.Unit{{Name: UnitName, Enabled: new(true), Contents: new(string(unit))}}
 	return c
+}
+
+// Embed puts data inside an Ignition config.
+func Embed(data []byte) types.Resource {
+	return types.Resource{Source: new(dataurl.New(data, "text/plain").String())}
 }
 
 // ignitionFile is someone else's Ignition config. It is held as plain JSON so

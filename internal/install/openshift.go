@@ -35,7 +35,9 @@ var (
 func (c *Config) hostIgnition(h Host, image, pullSecret string, extra []File, flags ...string) (types.Config, error) {
 	args, err := h.args()
 	files := append([]File{c.file(), {fetchPath, 0o755, expand("anyvip-fetch", nil)}}, extra...)
-	return newIgnition(files, unit(append(args, flags...), fetchPath+" "+image+" "+pullSecret)), err
+	ignition, service := Ignition(files), unit(append(args, flags...), fetchPath+" "+image+" "+pullSecret)
+	ignition.Systemd.Units = []types.Unit{{Name: UnitName, Enabled: new(true), Contents: new(string(service))}}
+	return ignition, err
 }
 
 // manifests are the files for the installer's openshift folder. Each holds one

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	reportPause = 100 * time.Millisecond
 	// recheckInterval is how often to read the object, in case somebody deleted it.
 	recheckInterval = time.Minute
+	// maxWithChecks keeps a report on many VIPs within the size of an object.
+	maxWithChecks = 200
 )
 
 // Reporter keeps the node's BGPNodeState up to date, writing only on change.
@@ -41,6 +44,13 @@ func (c *Client) NewReporter() *Reporter {
 
 // Report sets what to write. The status must not be changed afterwards.
 func (r *Reporter) Report(status *v1alpha1.NodeStatus) {
+	if len(status.VIPs) > maxWithChecks {
+		status = new(*status)
+		status.VIPs = slices.Clone(status.VIPs)
+		for i := range status.VIPs {
+			status.VIPs[i].Checks = nil
+		}
+	}
 	r.want.Store(status)
 	r.wake.Send()
 }

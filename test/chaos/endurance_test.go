@@ -47,11 +47,10 @@ func TestNoFalseAlarms(t *testing.T) {
 	}
 	w := newWorld(t)
 	busy := w.masters[0]
-	var filler strings.Builder
-	for i := range 1000 {
-		fmt.Fprintf(&filler, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}, data: {text: %s}}\n", i, strings.Repeat("x", 4096))
-	}
-	busy.api.Kubectl(filler.String(), "create", "-f", "-")
+	filler := repeat(1000, func(i int) string {
+		return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}, data: {text: %s}}\n", i, strings.Repeat("x", 4096))
+	})
+	busy.api.Kubectl(filler, "create", "-f", "-")
 
 	var checks []func()
 	for _, leaf := range w.Leaves() {
@@ -126,9 +125,10 @@ func TestSoak(t *testing.T) {
 		leaf.WaitVia(address)
 		w.waitWhole()
 		for _, gauge := range gauges {
-			samples[gauge] = append(samples[gauge], metric(t, m.Host, gauge))
+			for who, host := range map[string]*lab.Host{"the agent's ": m.Host, "the manager's ": w.Client.Host} {
+				samples[who+gauge] = append(samples[who+gauge], metric(t, host, gauge))
+			}
 		}
-		samples["manager's resident MiB"] = append(samples["manager's resident MiB"], lab.ResidentMiB(t, w.manager.PID()))
 		time.Sleep(2 * time.Second) // the pace of the churn
 	}
 	for name, s := range samples {

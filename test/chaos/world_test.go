@@ -83,7 +83,8 @@ func newWorld(t testing.TB, spec ...string) *world {
 func (w *world) startAgent(m *master) { m.Agent = m.StartAgent(w.files, "--kubeconfig", w.kubeconfig) }
 
 func (w *world) startManager() {
-	w.manager = w.Client.Start(lab.Binary(w.t, "anyvip-manager"), "--kubeconfig", w.kubeconfig, "--agent-image", "localhost/anyvip:dev")
+	w.manager = w.Client.Start(lab.Binary(w.t, "anyvip-manager"), "--kubeconfig", w.kubeconfig, "--agent-image", "localhost/anyvip:dev",
+		"--metrics-address", "127.0.0.1:9179")
 }
 
 // routed names the masters that any leaf's kernel sends the VIP to, once for each such leaf.

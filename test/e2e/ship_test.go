@@ -101,7 +101,7 @@ func (s *site) throughHelm() {
 	s.Kubectl("", "delete", "-k", s.config("default"), "--ignore-not-found", "--timeout=3m")
 	chart := filepath.Join(release.Manifests(s.t), "anyvip-0.0.0-dev.tgz")
 	helm := func(args ...string) {
-		s.controlPlane[0].Node.Run(release.Tool(s.t, "helm"), append(args, namespace, "--kubeconfig="+s.fabric.Kubeconfig(apiURL, "admin", "system:masters"))...)
+		s.controlPlane[0].Node.Run(lab.Tool(s.t, "helm"), append(args, namespace, "--kubeconfig="+s.fabric.Kubeconfig(apiURL, "admin", "system:masters"))...)
 	}
 	s.unnoticed(apiOnly, func() {
 		helm("install", "anyvip", chart, "--create-namespace")
@@ -141,7 +141,7 @@ func (s *site) checkScraping() {
 	lab.Must(s.t, err)
 	host := s.fabric.Client
 	file := host.WriteFile("prometheus.yaml", strings.NewReplacer("sourceLabels", "source_labels", "targetLabel", "target_label").Replace(string(config)))
-	prometheus := host.Start(release.Tool(s.t, "prometheus"), "--config.file="+file, "--storage.tsdb.path="+filepath.Join(host.Dir, "tsdb"), "--web.listen-address=127.0.0.1:9090")
+	prometheus := host.Start(lab.Tool(s.t, "prometheus"), "--config.file="+file, "--storage.tsdb.path="+filepath.Join(host.Dir, "tsdb"), "--web.listen-address=127.0.0.1:9090")
 	defer prometheus.Kill()
 
 	query := url.QueryEscape(`count(anyvip_vip_state{job="anyvip-agent", pod="", instance=~"cp1|cp2|worker", advertisement="ingress", state="Announced"})`)

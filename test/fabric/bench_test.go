@@ -61,7 +61,7 @@ func eachLoss(b *testing.B, title string, measure func(d dualHomed, wholeSwitch 
 func BenchmarkUplinkLoss(b *testing.B) {
 	eachLoss(b, "One of two uplinks or switches goes silent", func(d dualHomed, wholeSwitch bool) string {
 		var inward, outward, back []time.Duration
-		for range 10 {
+		for range 30 {
 			d.settle()
 			in := d.Client.StartLoad(lab.URL, lab.Measuring)
 			out := d.n1.StartLoad("http://"+d.Client.Addr.String(), lab.Measuring)

@@ -28,17 +28,20 @@ func Root(t T) string {
 	return dir
 }
 
-// Tool returns the path of etcd or of a Kubernetes program, from KUBEBUILDER_ASSETS or from where
-// hack/tools.sh puts them.
+// Tool returns the path of a program from KUBEBUILDER_ASSETS, or from where hack/tools.sh puts it.
 func Tool(t T, name string) string {
 	t.Helper()
 	cache, _ := os.UserCacheDir()
-	for _, dir := range []string{os.Getenv("KUBEBUILDER_ASSETS"), filepath.Join(cache, "anyvip", "kube", "bin")} {
+	dirs := []string{os.Getenv("KUBEBUILDER_ASSETS")}
+	for _, dir := range []string{"kube/bin", "ship/bin", "prometheus/usr/bin", "qemu-user-static/usr/bin"} {
+		dirs = append(dirs, filepath.Join(cache, "anyvip", dir))
+	}
+	for _, dir := range dirs {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); dir != "" && err == nil {
 			return path
 		}
 	}
-	t.Fatalf("%s is not installed: run hack/tools.sh lab cluster", name)
+	t.Fatalf("%s is not installed: run the test through make, or hack/tools.sh first", name)
 	return ""
 }
 

@@ -46,19 +46,6 @@ func Run(t testing.TB, dir, program string, args ...string) string {
 	return string(out)
 }
 
-// Tool returns the path of helm, prometheus, promtool or an emulator, from where hack/tools.sh puts them.
-func Tool(t testing.TB, name string) string {
-	t.Helper()
-	cache, _ := os.UserCacheDir()
-	for _, dir := range []string{"ship/bin", "prometheus/usr/bin", "qemu-user-static/usr/bin"} {
-		if path, err := exec.LookPath(filepath.Join(cache, "anyvip", dir, name)); err == nil {
-			return path
-		}
-	}
-	t.Fatalf("%s is not installed: run hack/tools.sh ship emulator", name)
-	return ""
-}
-
 // OLMCRDs returns the folder of OLM's own CRDs.
 func OLMCRDs(t testing.TB) string {
 	t.Helper()

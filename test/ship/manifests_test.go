@@ -75,7 +75,7 @@ func TestManifests(t *testing.T) {
 }
 
 func helmTemplate(t testing.TB, dist string, flags ...string) *exec.Cmd {
-	return exec.Command(release.Tool(t, "helm"), append([]string{"template", "anyvip", filepath.Join(dist, "anyvip-1.2.3.tgz"), "--kube-version=1.34.0"}, flags...)...)
+	return exec.Command(lab.Tool(t, "helm"), append([]string{"template", "anyvip", filepath.Join(dist, "anyvip-1.2.3.tgz"), "--kube-version=1.34.0"}, flags...)...)
 }
 
 func render(t testing.TB, dist string, flags ...string) string {
@@ -110,7 +110,7 @@ func checkOneSource(t *testing.T, dist string) {
 }
 
 func checkValues(t *testing.T, dist string, api *apiserver.Server) {
-	release.Run(t, dist, release.Tool(t, "helm"), "lint", "--strict", "--kube-version=1.34.0", "anyvip-1.2.3.tgz")
+	release.Run(t, dist, lab.Tool(t, "helm"), "lint", "--strict", "--kube-version=1.34.0", "anyvip-1.2.3.tgz")
 	values := write(t, t.TempDir(), "values.yaml", `
 image: mirror.example.com/anyvip:v9
 imagePullSecrets: [{name: pull}]

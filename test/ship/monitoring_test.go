@@ -37,7 +37,7 @@ func TestAlerts(t *testing.T) {
 	dir, cases := t.TempDir(), release.Read(t, "testdata/alerts.yaml")
 	rules, alerts := rulesFile(t)
 	write(t, dir, "rules.yaml", rules)
-	release.Run(t, dir, release.Tool(t, "promtool"), "test", "rules", write(t, dir, "cases.yaml", cases))
+	release.Run(t, dir, lab.Tool(t, "promtool"), "test", "rules", write(t, dir, "cases.yaml", cases))
 
 	runbook := anchors(release.Read(t, lab.Root(t), "docs/monitoring.md"))
 	for _, alert := range alerts {
@@ -53,7 +53,7 @@ func TestAlerts(t *testing.T) {
 	for i, query := range dashboardQueries(t) {
 		panels += fmt.Sprintf("  - {record: panel%d, expr: %q}\n", i, query)
 	}
-	release.Run(t, dir, release.Tool(t, "promtool"), "check", "rules", write(t, dir, "dashboard.yaml", panels))
+	release.Run(t, dir, lab.Tool(t, "promtool"), "check", "rules", write(t, dir, "dashboard.yaml", panels))
 }
 
 func scrape(client *http.Client, address string) (string, error) {

@@ -74,7 +74,7 @@ func TestRelease(t *testing.T) {
 			checkImage(t, dist, arch, dir)
 			runner := "env"
 			if arch != runtime.GOARCH {
-				runner = release.Tool(t, "qemu-"+c.emulator+"-static")
+				runner = lab.Tool(t, "qemu-"+c.emulator+"-static")
 			}
 			checkMainJob(t, runner, dir)
 		})

@@ -168,7 +168,9 @@ spec:
                       description: Advertisement is the VIPAdvertisement's name.
                       type: string
                     checks:
-                      description: Checks has the last result of each health check.
+                      description: |-
+                        Checks has the last result of each health check. The API has them only
+                        from a node with at most 200 entries here.
                       items:
                         description: CheckStatus is the last result of a health check,
                           after its failureThreshold.
