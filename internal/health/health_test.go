@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -148,6 +149,16 @@ func TestAnotherHostIsNotDialled(t *testing.T) {
 	cancel()
 	check := model.Check{Host: netip.MustParseAddr("192.0.2.1"), Port: 80}
 	if r := newProber(check, dialLocal(check), nil, func() {}).probe(ctx); r.Reason != v1alpha1.ReasonTargetNotLocal {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestEndlessHeadersAreRefused(t *testing.T) {
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Filler", strings.Repeat("x", 2*maxReply))
+	}))
+	t.Cleanup(s.Close)
+	if r := start(t, checkOf(s))(v1alpha1.ReasonBackendError); !strings.Contains(r.Message, "headers exceeded 65536 bytes") {
 		t.Errorf("got %+v", r)
 	}
 }

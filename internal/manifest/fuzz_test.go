@@ -21,11 +21,11 @@ func FuzzParse(f *testing.F) {
 			} else if got == nil {
 				continue
 			}
-			Shared([]Cluster{{"a", got.Config}, {"b", got.Config}})
+			clashes, _ := Shared([]Cluster{{"a", got.Config}, {"b", got.Config}})
 			for _, a := range got.Config.Advertisements {
 				for _, addr := range a.Addresses {
-					if !addr.IsGlobalUnicast() {
-						t.Errorf("%v is accepted as a VIP", addr)
+					if !addr.IsGlobalUnicast() || len(clashes) == 0 {
+						t.Errorf("%v is accepted as a VIP, or in two clusters at once", addr)
 					}
 				}
 			}

@@ -82,8 +82,7 @@ func (c *Cluster) StartNode(m *Machine, images ...string) {
 	c.t.Helper()
 	m.StartContainerd(images...)
 	m.StartKubelet("--kubeconfig=" + c.lab.Kubeconfig(c.endpoint, "system:node:"+m.Name, "system:nodes"))
-	m.Start(lab.Tool(c.t, "kube-proxy"), "--kubeconfig="+c.lab.Kubeconfig(c.endpoint, "system:kube-proxy"),
-		"--proxy-mode=nftables", "--conntrack-max-per-core=0", "--oom-score-adj=0", "--cluster-cidr="+PodNetwork)
+	m.StartProxy(c.lab.Kubeconfig(c.endpoint, "system:kube-proxy"))
 }
 
 // Kubectl runs kubectl as an administrator, with input on its standard input. It must succeed.

@@ -56,6 +56,14 @@ func (m *Machine) Boot() {
 // PowerOff kills all that runs on the machine. Its network namespace stays as it is.
 func (m *Machine) PowerOff() { m.init.Kill() }
 
+// CutPower is PowerOff as the network sees it too: the machine falls silent, and its VIPs are gone.
+func (m *Machine) CutPower() {
+	m.t.Helper()
+	m.CutOff()
+	m.PowerOff()
+	m.IP("link delete anyvip0")
+}
+
 // Path is where the test finds a file of the machine's /etc, /var/lib or /var/log.
 func (m *Machine) Path(path string) string { return filepath.Join(m.Dir, "root", path) }
 

@@ -93,3 +93,10 @@ func (m *Machine) StartKubelet(flags ...string) *lab.Process {
 	config := m.WriteFile("/etc/kubernetes/kubelet.yaml", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"+KubeletSettings)
 	return m.Start(lab.Tool(m.t, "kubelet"), append([]string{"--config=" + config}, flags...)...)
 }
+
+// StartProxy runs kube-proxy on the host, since an image from scratch has no nft.
+func (m *Machine) StartProxy(kubeconfig string) {
+	m.t.Helper()
+	m.Start(lab.Tool(m.t, "kube-proxy"), "--kubeconfig="+kubeconfig, "--proxy-mode=nftables",
+		"--conntrack-max-per-core=0", "--oom-score-adj=0", "--cluster-cidr="+PodNetwork)
+}

@@ -18,9 +18,20 @@ type handOverLab struct {
 	masters   []*lab.Node
 }
 
-func newHandOverLab(t testing.TB, router lab.Router) *handOverLab {
+// patient gives init's config timers that a loaded machine does not trip, since the backends run in the test's process.
+var patient = []string{
+	"exclude=etcd-readiness\n", "exclude=etcd-readiness\n      timeout: 10s\n",
+	"  defaultGateway: true\n", "  defaultGateway: true\n  " + lab.PatientBFD + "\n",
+}
+
+// newHandOverLab uses the config that init writes, with each old text in edits replaced by the one after it.
+func newHandOverLab(t testing.TB, router lab.Router, edits ...string) *handOverLab {
 	l := &handOverLab{Fabric: lab.NewFabric(t, lab.Options{Racks: 2, Router: router})}
-	config := read(t, newInstaller(t, anyImage).config)
+	path := newInstaller(t, anyImage).config
+	for edit := range slices.Chunk(edits, 2) {
+		replaceIn(t, path, edit[0], edit[1])
+	}
+	config := read(t, path)
 	l.bootstrap = l.Racks[0].AddNode("bootstrap")
 	l.bootstrap.StartAgent(config, "--bootstrap")
 	for i, rack := range l.Racks {
@@ -43,7 +54,7 @@ func (l *handOverLab) waitStandby() {
 
 func TestF5BootstrapHandOver(t *testing.T) {
 	t.Parallel()
-	l := newHandOverLab(t, lab.BIRD)
+	l := newHandOverLab(t, lab.BIRD, patient...)
 	tls := lab.BackendOptions{TLS: true}
 	api := l.bootstrap.ServeWith(6443, tls)
 	neighbour := l.Racks[1].AddNode("neighbour")
@@ -87,7 +98,7 @@ func TestF5BootstrapHandOver(t *testing.T) {
 // With no master ready, the machine-config server on bootstrap is still needed, whatever its API does.
 func TestBootstrapRidesOutTheLossOfItsAPI(t *testing.T) {
 	t.Parallel()
-	l := newHandOverLab(t, lab.BIRD)
+	l := newHandOverLab(t, lab.BIRD, patient...)
 	const configServer = "http://" + lab.VIP + ":22623/"
 	l.bootstrap.Serve(22623)
 	api := l.bootstrap.ServeWith(6443, lab.BackendOptions{TLS: true})

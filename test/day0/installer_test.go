@@ -20,6 +20,7 @@ import (
 	"github.com/vincent-petithory/dataurl"
 	"sigs.k8s.io/yaml"
 
+	"anyvip.dev/anyvip/internal/install"
 	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -102,10 +103,7 @@ func (i *installer) createIgnitionConfigs(pullSecret string) {
 func (i *installer) bootstrap() string { return read(i.t, i.dir, "bootstrap.ign") }
 
 func embed(c *types.Config, path, content string) {
-	c.Storage.Files = append(c.Storage.Files, types.File{
-		Node:          types.Node{Path: path},
-		FileEmbedded1: types.FileEmbedded1{Contents: types.Resource{Source: new(dataurl.EncodeBytes([]byte(content)))}},
-	})
+	c.Storage.Files = append(c.Storage.Files, install.Ignition([]install.File{{Path: path, Mode: 0o600, Content: []byte(content)}}).Storage.Files...)
 }
 
 func toJSON(t testing.TB, v any) string {

@@ -63,7 +63,7 @@ func TestKubeadm(t *testing.T) {
 	t.Log("The operator's agents take over from the static pods.")
 	var routes []func() []lab.Change
 	for i, m := range c.machines {
-		c.startProxy(m)
+		m.StartProxy("/etc/kubernetes/admin.conf")
 		c.Racks[i].Leaf.WaitBFD(m.Name)
 		routes = append(routes, c.Racks[i].Leaf.Watch(lab.VIP))
 	}
@@ -86,9 +86,7 @@ func TestKubeadm(t *testing.T) {
 
 	t.Log("Every node loses power.")
 	for _, m := range c.machines {
-		m.CutOff()
-		m.PowerOff()
-		m.IP("link delete anyvip0")
+		m.CutPower()
 	}
 	c.Spine.WaitVia(lab.VIP)
 	for _, m := range c.machines {
@@ -178,12 +176,6 @@ controlPlane: {certificateKey: %s}%s`, kubeadmEndpoint, kubeadmToken, certificat
 
 func (c *kubeadmCluster) startKubelet(m *cluster.Machine) {
 	m.Start("/var/lib/bin/systemctl", "supervise", lab.Tool(c.t, "kubelet"))
-}
-
-// startProxy runs kube-proxy on the host, since an image from scratch has no nft.
-func (c *kubeadmCluster) startProxy(m *cluster.Machine) {
-	m.Start(lab.Tool(c.t, "kube-proxy"), "--kubeconfig=/etc/kubernetes/admin.conf", "--proxy-mode=nftables",
-		"--conntrack-max-per-core=0", "--oom-score-adj=0", "--cluster-cidr="+cluster.PodNetwork)
 }
 
 func (c *kubeadmCluster) kubeadm(m *cluster.Machine, args ...string) {

@@ -119,12 +119,6 @@ func (s *site) loseManager() {
 	})
 }
 
-func (s *site) powerOff(m *cluster.Machine) {
-	m.CutOff()
-	m.PowerOff()
-	m.IP("link delete anyvip0")
-}
-
 func (s *site) powerOn(m *cluster.Machine) {
 	m.Reconnect()
 	m.Boot()
@@ -135,7 +129,7 @@ func (s *site) loseNode() {
 	// The manager must not die with the node.
 	s.Kubectl("", "cordon", "worker")
 	s.Kubectl("", "delete", "pods", namespace, "--selector=app.kubernetes.io/name=anyvip-manager")
-	s.powerOff(s.worker)
+	s.worker.CutPower()
 	s.fabric.Client.WaitAnswers(ingressURL, "cp1", "cp2")
 	s.waitSummary("vip/ingress", "2/3 nodes announcing")
 	s.powerOn(s.worker)
@@ -146,7 +140,7 @@ func (s *site) loseNode() {
 // agents have brought its VIP back.
 func (s *site) losePower() {
 	for _, m := range s.Machines {
-		s.powerOff(m)
+		m.CutPower()
 	}
 	s.fabric.Spine.WaitVia(apiVIP)
 	s.fabric.Spine.WaitVia(ingressVIP)
