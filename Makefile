@@ -53,7 +53,7 @@ endurance: ## Saturate the machine for 15 minutes, then churn for 30 (as root)
 
 fuzz: ## Fuzz each parser for FUZZTIME
 	set -e; grep -r '^func Fuzz' internal | sed -E 's|/[^/]*:func (\w+).*| \1|' | while read -r dir target; do \
-	  go test ./$$dir -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME); \
+	  go test ./$$dir -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s; \
 	done
 
 demo: ## Watch three API servers share a VIP and fail over (as root)
