@@ -45,7 +45,7 @@ e2e: ## Run the shipped image and manifests on real kubelets (as root; SHORT=1 f
 
 chaos: ## Inject 1,000 random faults into five labs (as root; SEED=n for other schedules)
 	hack/tools.sh lab
-	go test ./test/chaos -v -timeout 2h -run TestChaos -parallel 5 -labs 5 -faults 200 -slack 1s -seed $(or $(SEED),1)
+	go test ./test/chaos -v -timeout 2h -run TestChaos -parallel 5 -labs 5 -faults 200 -slack 250ms -seed $(or $(SEED),1)
 
 endurance: ## Saturate the machine for 15 minutes, then churn for 30 (as root)
 	hack/tools.sh lab

@@ -128,9 +128,7 @@ func (w *world) judgeTime(what string, took, limit time.Duration) {
 	if limit == 0 {
 		return
 	}
-	if w.excess = append(w.excess, took-limit); took > limit+*slack/4 && *slack > 0 {
-		w.t.Logf("close: %s after %v; the limit is %v", what, took, limit)
-	}
+	w.excess = append(w.excess, took-limit)
 	if *slack > 0 && took > limit+*slack {
 		w.t.Errorf("%s after %v; the limit is %v", what, took, limit)
 	}
