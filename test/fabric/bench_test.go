@@ -46,8 +46,8 @@ func (d dualHomed) lose(wholeSwitch bool) func() {
 // regain times the VIP's return to the first leaf.
 func (d dualHomed) regain(undo func()) time.Duration {
 	changes := d.n1.Rack.Leaf.Watch(lab.VIP)
-	undo()
 	start := time.Now()
+	undo()
 	d.Until("the route is back", func() bool { return len(changes()) > 1 })
 	return changes()[1].At.Sub(start)
 }
