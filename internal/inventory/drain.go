@@ -12,8 +12,8 @@ import (
 
 // Drains returns, by Node name, why each Node should be drained.
 //
-// One ready control-plane Node is always left: a drain outlasts a reboot, and
-// only the manager, which needs the API VIP to start, can undo it.
+// One ready control-plane Node is always left: short of a reboot, only the
+// manager, which needs the API VIP to start, can undo a drain.
 func Drains(machines []Machine, nodes []corev1.Node) map[string]string {
 	drains := map[string]string{}
 	for _, m := range machines {
