@@ -45,7 +45,7 @@ func TestAllocation(t *testing.T) {
 	third, _ := c.expose("third")
 	waiting := c.create("waiting")
 	c.wantGrant(waiting, v1alpha1.ReasonPoolExhausted)
-	c.waitOutput("Warning PoolExhausted", "get", "events", "--field-selector=involvedObject.name=waiting", "-o", "jsonpath={.items[*]['type','reason']}")
+	c.waitOutput("Warning PoolExhausted", "get", "events", "--field-selector=involvedObject.name=waiting,reason=PoolExhausted", "-o", "jsonpath={.items[*]['type','reason']}")
 	c.waitOutput("4/4 IPv4 used, 1 IPv6 used", "get", "addresspool", "open")
 	c.waitWhy("service/default/waiting", "has no address", "PoolExhausted: no IPv4 address is free in AddressPool open", "Add a CIDR")
 	c.delete(second)
