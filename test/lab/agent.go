@@ -66,40 +66,32 @@ func (a *Agent) WaitStatus(check func(v1alpha1.NodeStatus) bool) v1alpha1.NodeSt
 	return status
 }
 
-// WaitVIP waits until the agent reports the address in that state, for that reason.
-func (a *Agent) WaitVIP(address string, state v1alpha1.VIPState, reason v1alpha1.Reason) (vip v1alpha1.VIPStatus) {
+// waitEntry returns the first entry that fits, once one list of the agent's status has one.
+func waitEntry[E any](a *Agent, list func(v1alpha1.NodeStatus) []E, fits func(E) bool) E {
 	a.lab.t.Helper()
-	a.WaitStatus(func(s v1alpha1.NodeStatus) bool {
-		for _, vip = range s.VIPs {
-			if vip.Address == address && vip.State == state && vip.Reason == reason {
-				return true
-			}
-		}
-		return false
-	})
-	return vip
+	entries := list(a.WaitStatus(func(s v1alpha1.NodeStatus) bool { return slices.ContainsFunc(list(s), fits) }))
+	return entries[slices.IndexFunc(entries, fits)]
+}
+
+// WaitVIP waits until the agent reports the address in that state, for that reason.
+func (a *Agent) WaitVIP(address string, state v1alpha1.VIPState, reason v1alpha1.Reason) v1alpha1.VIPStatus {
+	a.lab.t.Helper()
+	return waitEntry(a, func(s v1alpha1.NodeStatus) []v1alpha1.VIPStatus { return s.VIPs },
+		func(v v1alpha1.VIPStatus) bool { return v.Address == address && v.State == state && v.Reason == reason })
 }
 
 // WaitSession waits until the agent reports a session with the BGPPeer in that state, for that reason.
-func (a *Agent) WaitSession(peer string, state v1alpha1.SessionState, reason v1alpha1.Reason) (session v1alpha1.SessionStatus) {
+func (a *Agent) WaitSession(peer string, state v1alpha1.SessionState, reason v1alpha1.Reason) v1alpha1.SessionStatus {
 	a.lab.t.Helper()
-	a.WaitStatus(func(s v1alpha1.NodeStatus) bool {
-		for _, session = range s.Sessions {
-			if session.Peer == peer && session.State == state && session.Reason == reason {
-				return true
-			}
-		}
-		return false
-	})
-	return session
+	return waitEntry(a, func(s v1alpha1.NodeStatus) []v1alpha1.SessionStatus { return s.Sessions },
+		func(s v1alpha1.SessionStatus) bool { return s.Peer == peer && s.State == state && s.Reason == reason })
 }
 
 // WaitProblem waits until the agent reports a problem with that reason.
 func (a *Agent) WaitProblem(reason v1alpha1.Reason) v1alpha1.Problem {
 	a.lab.t.Helper()
-	is := func(p v1alpha1.Problem) bool { return p.Reason == reason }
-	problems := a.WaitStatus(func(s v1alpha1.NodeStatus) bool { return slices.ContainsFunc(s.Problems, is) }).Problems
-	return problems[slices.IndexFunc(problems, is)]
+	return waitEntry(a, func(s v1alpha1.NodeStatus) []v1alpha1.Problem { return s.Problems },
+		func(p v1alpha1.Problem) bool { return p.Reason == reason })
 }
 
 // Page returns a page, such as /metrics, of the agent that speaks for the host. It must answer 200.

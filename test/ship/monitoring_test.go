@@ -56,8 +56,8 @@ func TestAlerts(t *testing.T) {
 	release.Run(t, dir, lab.Tool(t, "promtool"), "check", "rules", write(t, dir, "dashboard.yaml", panels))
 }
 
-func scrape(client *http.Client, address string) (string, error) {
-	response, err := client.Get("http://" + address + "/metrics")
+func scrape(address string) (string, error) {
+	response, err := http.Get("http://" + address + "/metrics")
 	if err != nil {
 		return "", err
 	}

@@ -2,7 +2,6 @@ package ship
 
 import (
 	"fmt"
-	"net/http"
 	"net/netip"
 	"os/exec"
 	"strings"
@@ -123,21 +122,15 @@ func (r *running) checkCLI() {
 }
 
 func (r *running) checkMetrics() {
-	client := r.master.Client(lab.Patience)
-	agentPage := func() string {
-		page, err := scrape(client, "127.0.0.1:9179")
-		lab.Must(r.t, err)
-		return page
-	}
 	// Some series exist only after a fault.
 	r.fabric.Spine.Ask("clear bgp *")
 	r.master.WriteFile("config/broken.yaml", "{")
 	apiserver.Eventually(r.t, "all metrics in use are exported", func() error {
-		page, err := scrape(http.DefaultClient, r.managerMetrics)
+		page, err := scrape(r.managerMetrics)
 		if err != nil {
 			return err
 		}
-		return missingMetrics(r.t, page+agentPage())
+		return missingMetrics(r.t, page+r.master.Page("/metrics"))
 	})
 	r.master.WriteFile("config/broken.yaml", "# mended")
 
@@ -147,9 +140,9 @@ func (r *running) checkMetrics() {
 	}
 	r.Apply(services)
 	r.fabric.Spine.WaitVia("10.200.1.20", "n1", "n2")
-	managerPage, err := scrape(http.DefaultClient, r.managerMetrics)
+	managerPage, err := scrape(r.managerMetrics)
 	lab.Must(r.t, err)
-	if page := agentPage() + managerPage; strings.Contains(page, "10.200.1.") || strings.Contains(page, `s20"`) {
+	if page := r.master.Page("/metrics") + managerPage; strings.Contains(page, "10.200.1.") || strings.Contains(page, `s20"`) {
 		r.t.Errorf("there are series for single Services:\n%s", page)
 	}
 }
