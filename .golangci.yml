@@ -16,13 +16,13 @@ linters:
     depguard:
       rules:
         gobgp:
-          files: ["!**/internal/bgp/**", "!**/test/**"]
+          files: ["!**/internal/agent/announce/bgp/**", "!**/test/**"]
           deny:
-            - {pkg: github.com/osrg/gobgp, desc: only internal/bgp speaks BGP}
+            - {pkg: github.com/osrg/gobgp, desc: only internal/agent/announce/bgp speaks BGP}
         netlink:
-          files: ["!**/internal/hostnet/**", "!**/test/**"]
+          files: ["!**/internal/agent/hostnet/**", "!**/test/**"]
           deny:
-            - {pkg: github.com/vishvananda/netlink, desc: only internal/hostnet touches the host's network}
+            - {pkg: github.com/vishvananda/netlink, desc: only internal/agent/hostnet touches the host's network}
     misspell:
       ignore-rules: [neighbour, neighbours]
     nolintlint:

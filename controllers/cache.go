@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/internal/clusterstatus"
 )
 
 // Name is the manager's name as a field owner, in Events and on its lease.
@@ -24,7 +24,7 @@ func CacheOptions(namespace string) cache.Options {
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&appsv1.DaemonSet{}: {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.AgentName)},
-			&corev1.Pod{}:       {Namespaces: own, Label: overview.AgentPods, Transform: trim},
+			&corev1.Pod{}:       {Namespaces: own, Label: clusterstatus.AgentPods, Transform: trim},
 			&corev1.Node{}:      {Transform: trim},
 		},
 	}

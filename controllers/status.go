@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/internal/clusterstatus"
 )
 
 // settle gathers changes into one pass, so that the rate of writes to an object
@@ -31,7 +31,7 @@ type statusReconciler struct {
 	events    events.EventRecorder
 	namespace string
 	// last is what the previous pass saw of each object. Events report the difference.
-	last map[types.UID]overview.Object
+	last map[types.UID]clusterstatus.Object
 }
 
 // SetupStatus makes mgr report status and Events.
@@ -44,25 +44,25 @@ func SetupStatus(mgr ctrl.Manager, namespace string) error {
 }
 
 func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
-	snapshot, err := overview.Load(ctx, r.client, r.namespace)
+	snapshot, err := clusterstatus.Load(ctx, r.client, r.namespace)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
 	cluster := snapshot.Summarize()
-	seen := map[types.UID]overview.Object{}
+	seen := map[types.UID]clusterstatus.Object{}
 	var errs []error
 	for _, o := range slices.Concat(cluster.Peers, cluster.Advertisements) {
 		if o.Resource == nil {
 			continue
 		}
-		var changes []overview.Change
+		var changes []clusterstatus.Change
 		if last, ok := r.last[o.Resource.GetUID()]; ok {
 			changes = o.ChangesSince(last)
 		}
 		newVerdict, err := r.write(ctx, o)
 		errs = append(errs, err)
-		if newVerdict && !slices.ContainsFunc(changes, func(c overview.Change) bool { return c.Reason == o.Ready.Reason }) {
-			changes = append(changes, overview.Change{Reason: o.Ready.Reason, Message: o.Ready.Message, Fault: o.Ready.Status == metav1.ConditionFalse})
+		if newVerdict && !slices.ContainsFunc(changes, func(c clusterstatus.Change) bool { return c.Reason == o.Ready.Reason }) {
+			changes = append(changes, clusterstatus.Change{Reason: o.Ready.Reason, Message: o.Ready.Message, Fault: o.Ready.Status == metav1.ConditionFalse})
 		}
 		for _, c := range changes {
 			kind := corev1.EventTypeNormal
@@ -78,7 +78,7 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 }
 
 // write stores the status, and reports whether Ready has settled on something new.
-func (r *statusReconciler) write(ctx context.Context, o overview.Object) (bool, error) {
+func (r *statusReconciler) write(ctx context.Context, o clusterstatus.Object) (bool, error) {
 	updated := o.Resource.DeepCopyObject().(client.Object)
 	var status *v1alpha1.BGPPeerStatus
 	switch u := updated.(type) {
@@ -89,7 +89,7 @@ func (r *statusReconciler) write(ctx context.Context, o overview.Object) (bool, 
 	}
 	old := status.DeepCopy()
 	status.ObservedGeneration, status.Summary = updated.GetGeneration(), o.Summary
-	set := func(name string, c overview.Condition) {
+	set := func(name string, c clusterstatus.Condition) {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 			Type: name, Status: c.Status, Reason: string(c.Reason), Message: c.Message, ObservedGeneration: status.ObservedGeneration,
 		})

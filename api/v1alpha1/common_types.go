@@ -28,3 +28,7 @@ type SecretKeyRef struct {
 	// +kubebuilder:validation:Pattern=`^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$`
 	Key string `json:"key"`
 }
+
+// Reason names why a VIP is not announced, a session is down or an object is not
+// in force. Status, logs, events and metrics all use the same word.
+type Reason string

@@ -8,13 +8,3 @@ const (
 	// ConditionDegraded is true when it does not work on every node it applies to.
 	ConditionDegraded = "Degraded"
 )
-
-// Reasons that only the view of the whole cluster can give.
-const (
-	ReasonAnnounced       Reason = "Announced"
-	ReasonEstablished     Reason = "Established"
-	ReasonProgressing     Reason = "Progressing"
-	ReasonNoNodes         Reason = "NoNodes"
-	ReasonNodeUnreachable Reason = "NodeUnreachable"
-	ReasonAgentNotReady   Reason = "AgentNotReady"
-)

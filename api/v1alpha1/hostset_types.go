@@ -228,17 +228,6 @@ const (
 	HostFailed       HostPhase = "Failed"
 )
 
-// Why a HostSet is or is not ready.
-const (
-	ReasonProvisioned      Reason = "Provisioned"
-	ReasonProvisioning     Reason = "Provisioning"
-	ReasonReleasing        Reason = "Releasing"
-	ReasonImageNotReady    Reason = "ImageNotReady"
-	ReasonNotEnoughHosts   Reason = "NotEnoughHosts"
-	ReasonReplacementLimit Reason = "ReplacementLimit"
-	ReasonRequestFailed    Reason = "RequestFailed"
-)
-
 // HostSetStatus is derived from the hosts; nothing is kept only here.
 type HostSetStatus struct {
 	// Replicas counts the set's hosts, less those that it is releasing.

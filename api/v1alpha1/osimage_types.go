@@ -66,16 +66,6 @@ type OSImageSpec struct {
 	CABundle string `json:"caBundle,omitempty"`
 }
 
-// Why an OSImage is or is not ready.
-const (
-	ReasonStored           Reason = "Stored"
-	ReasonDownloading      Reason = "Downloading"
-	ReasonDownloadFailed   Reason = "DownloadFailed"
-	ReasonChecksumMismatch Reason = "ChecksumMismatch"
-	ReasonWrongFormat      Reason = "WrongFormat"
-	ReasonDiskFull         Reason = "DiskFull"
-)
-
 // OSImageStatus describes the store's copy.
 type OSImageStatus struct {
 	// URL is where hosts get the verified image.

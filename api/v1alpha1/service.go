@@ -23,33 +23,6 @@ const (
 	ConditionAllocated = "anyvip.dev/Allocated"
 )
 
-// Why a Service has, or lacks, the address that it asks for, and why a pool is not ready.
-const (
-	ReasonAllocated         Reason = "Allocated"
-	ReasonOtherClass        Reason = "OtherClass"
-	ReasonAwaitingManager   Reason = "AwaitingManager"
-	ReasonInvalidRequest    Reason = "InvalidRequest"
-	ReasonNoPool            Reason = "NoPool"
-	ReasonPoolExhausted     Reason = "PoolExhausted"
-	ReasonAddressNotAllowed Reason = "AddressNotAllowed"
-	ReasonAddressInUse      Reason = "AddressInUse"
-	ReasonSharingConflict   Reason = "SharingConflict"
-	ReasonAvailable         Reason = "Available"
-	ReasonPoolOverlap       Reason = "PoolOverlap"
-)
-
-// Why a node does not announce Services or a cluster's networks.
-const (
-	ReasonNodeExcluded     Reason = "NodeExcluded"
-	ReasonProxyNotReady    Reason = "ProxyNotReady"
-	ReasonNoEndpoints      Reason = "NoEndpoints"
-	ReasonNoLocalEndpoints Reason = "NoLocalEndpoints"
-	ReasonNoAdvertisement  Reason = "NoAdvertisement"
-	ReasonNotLabelled      Reason = "NotLabelled"
-	ReasonNoCIDRs          Reason = "NoCIDRs"
-	ReasonNeedsAPI         Reason = "NeedsAPI"
-)
-
 // The Address of a VIPStatus that stands for all Services of one IP family.
 const (
 	IPv4Services = "services/IPv4"

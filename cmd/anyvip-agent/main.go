@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"anyvip.dev/anyvip/internal/agent"
-	"anyvip.dev/anyvip/internal/control"
+	"anyvip.dev/anyvip/internal/nodeapi/control"
 	"anyvip.dev/anyvip/internal/version"
 )
 

@@ -19,9 +19,10 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/controllers"
-	"anyvip.dev/anyvip/internal/hostconfig"
-	"anyvip.dev/anyvip/internal/hostset"
-	"anyvip.dev/anyvip/internal/inventory"
+	"anyvip.dev/anyvip/internal/metal3/firstboot"
+	"anyvip.dev/anyvip/internal/metal3/hostset"
+	"anyvip.dev/anyvip/internal/metal3/inventory"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 const (
@@ -90,7 +91,7 @@ func (r *setReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.R
 			return ctrl.Result{}, err
 		}
 	}
-	if len(failed) > 0 || p.obstacle.Reason == v1alpha1.ReasonInvalidObject {
+	if len(failed) > 0 || p.obstacle.Reason == reason.InvalidObject {
 		return ctrl.Result{RequeueAfter: retryDelay}, nil
 	}
 	return ctrl.Result{}, nil
@@ -119,11 +120,11 @@ func (r *setReconciler) plan(ctx context.Context, from client.Reader, req ctrl.R
 	var template *hostset.Template
 	ready := meta.FindStatusCondition(image.Status.Conditions, v1alpha1.ConditionReady)
 	if err != nil {
-		p.obstacle = hostset.Obstacle{Reason: v1alpha1.ReasonImageNotReady, Message: "this namespace has no OSImage " + p.set.Spec.Image}
+		p.obstacle = hostset.Obstacle{Reason: reason.ImageNotReady, Message: "this namespace has no OSImage " + p.set.Spec.Image}
 	} else if t, err := hostset.NewTemplate(p.set.Spec, image.Spec, image.Status.URL, peers.Items, secretReader(ctx, r.live, req.Namespace)); err != nil {
-		p.obstacle = hostset.Obstacle{Reason: v1alpha1.ReasonInvalidObject, Message: err.Error()}
+		p.obstacle = hostset.Obstacle{Reason: reason.InvalidObject, Message: err.Error()}
 	} else if ready == nil || ready.ObservedGeneration != image.Generation || image.Status.URL == "" {
-		p.obstacle = hostset.Obstacle{Reason: v1alpha1.ReasonImageNotReady, Message: "the store does not have OSImage " + image.Name + " yet"}
+		p.obstacle = hostset.Obstacle{Reason: reason.ImageNotReady, Message: "the store does not have OSImage " + image.Name + " yet"}
 	} else {
 		template = t
 	}
@@ -190,7 +191,7 @@ func explainForbidden(err error, namespace string) error {
 }
 
 // secretReader reads from the API, so that no Secret is listed or cached.
-func secretReader(ctx context.Context, live client.Reader, namespace string) hostconfig.SecretReader {
+func secretReader(ctx context.Context, live client.Reader, namespace string) firstboot.SecretReader {
 	return func(ref v1alpha1.SecretKeyRef) ([]byte, error) {
 		var secret corev1.Secret
 		if err := live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &secret); err != nil {

@@ -20,7 +20,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/controllers"
-	"anyvip.dev/anyvip/internal/inventory"
+	"anyvip.dev/anyvip/internal/metal3/inventory"
 )
 
 // settle gathers the changes that are not urgent into one pass.

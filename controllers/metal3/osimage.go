@@ -19,7 +19,8 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/controllers"
-	"anyvip.dev/anyvip/internal/imagestore"
+	"anyvip.dev/anyvip/internal/metal3/imagestore"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 // pruneDelay outlasts the time from a set reading an image to the cache showing
@@ -104,13 +105,13 @@ func (r *imageReconciler) advance(ctx context.Context, image *v1alpha1.OSImage, 
 
 	sum, err := imagestore.ParseChecksum(image.Spec.Checksum)
 	if err != nil {
-		report(v1alpha1.ReasonInvalidObject, "%v", err)
+		report(reason.InvalidObject, "%v", err)
 		return
 	}
 	size, err := r.store.Check(sum, image.Spec.Format)
 	if err == nil {
 		status.URL, status.StoredBytes, status.TotalBytes, ready.Status = r.baseURL+sum.Path(), size, size, metav1.ConditionTrue
-		report(v1alpha1.ReasonStored, "%d MiB, verified", size>>20)
+		report(reason.Stored, "%d MiB, verified", size>>20)
 		return
 	}
 	if errors.Is(err, fs.ErrNotExist) {
@@ -119,7 +120,7 @@ func (r *imageReconciler) advance(ctx context.Context, image *v1alpha1.OSImage, 
 		source, err = r.source(ctx, image)
 		// A download outlasts a moment in which its pull secret cannot be read.
 		if fetching[version] = true; err != nil {
-			report(v1alpha1.ReasonInvalidObject, "%v", err)
+			report(reason.InvalidObject, "%v", err)
 			return
 		}
 		var progress imagestore.Progress
@@ -128,17 +129,17 @@ func (r *imageReconciler) advance(ctx context.Context, image *v1alpha1.OSImage, 
 	}
 	switch {
 	case errors.Is(err, imagestore.ErrWrongFormat):
-		report(v1alpha1.ReasonWrongFormat, "%v", err)
+		report(reason.WrongFormat, "%v", err)
 	case errors.Is(err, imagestore.ErrChecksum):
-		report(v1alpha1.ReasonChecksumMismatch, "%v", err)
+		report(reason.ChecksumMismatch, "%v", err)
 	case errors.Is(err, imagestore.ErrDiskFull):
-		report(v1alpha1.ReasonDiskFull, "%v", err)
+		report(reason.DiskFull, "%v", err)
 	case err != nil:
-		report(v1alpha1.ReasonDownloadFailed, "%.1000v", err)
+		report(reason.DownloadFailed, "%.1000v", err)
 	case status.TotalBytes > 0:
-		report(v1alpha1.ReasonDownloading, "%d%% of %d MiB", 100*status.StoredBytes/status.TotalBytes, status.TotalBytes>>20)
+		report(reason.Downloading, "%d%% of %d MiB", 100*status.StoredBytes/status.TotalBytes, status.TotalBytes>>20)
 	default:
-		report(v1alpha1.ReasonDownloading, "%d MiB so far", status.StoredBytes>>20)
+		report(reason.Downloading, "%d MiB so far", status.StoredBytes>>20)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"anyvip.dev/anyvip/internal/imagestore"
+	"anyvip.dev/anyvip/internal/metal3/imagestore"
 )
 
 // BareMetalName names the bare-metal manager in Events and on its lease.

@@ -14,16 +14,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/allocator"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/ipam"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // poolView is the pools as written and as usable.
 type poolView struct {
-	allocator.Environment
+	ipam.Environment
 	objects []v1alpha1.AddressPool
-	refused map[string]plan.Why
+	refused map[string]reason.Why
 }
 
 func (r *reconciler) readPools(ctx context.Context) (poolView, error) {
@@ -39,8 +39,8 @@ func (r *reconciler) readPools(ctx context.Context) (poolView, error) {
 		}
 	}
 	view := poolView{objects: objects.Items}
-	view.Pools, view.refused = allocator.AdmitPools(objects.Items)
-	view.Reserved = allocator.Reserve(advs.Items, states.Items, nodes.Items)
+	view.Pools, view.refused = ipam.AdmitPools(objects.Items)
+	view.Reserved = ipam.Reserve(advs.Items, states.Items, nodes.Items)
 	return view, nil
 }
 
@@ -72,13 +72,13 @@ func (r *reconciler) withStatus(old *v1alpha1.AddressPool, view poolView) *v1alp
 	status := &obj.Status
 	status.ObservedGeneration, status.IPv4, status.IPv6 = obj.Generation, nil, nil
 	ready, why := metav1.ConditionFalse, view.refused[obj.Name]
-	if i := slices.IndexFunc(view.Pools, func(p model.Pool) bool { return p.Name == obj.Name }); i >= 0 {
+	if i := slices.IndexFunc(view.Pools, func(p spec.Pool) bool { return p.Name == obj.Name }); i >= 0 {
 		var v4, v6 string
 		status.IPv4, v4 = r.ledger.Usage(view.Pools[i], true)
 		status.IPv6, v6 = r.ledger.Usage(view.Pools[i], false)
-		ready, why = metav1.ConditionTrue, plan.Why{Reason: v1alpha1.ReasonAvailable, Message: strings.Trim(v4+", "+v6, ", ")}
+		ready, why = metav1.ConditionTrue, reason.Why{Reason: reason.Available, Message: strings.Trim(v4+", "+v6, ", ")}
 		if status.IPv4 != nil && status.IPv4.Free == 0 || status.IPv6 != nil && status.IPv6.Free == 0 {
-			why.Reason = v1alpha1.ReasonPoolExhausted
+			why.Reason = reason.PoolExhausted
 		}
 	}
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{

@@ -22,7 +22,8 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/controllers"
-	"anyvip.dev/anyvip/internal/allocator"
+	"anyvip.dev/anyvip/internal/ipam"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/service"
 )
 
@@ -42,7 +43,7 @@ type reconciler struct {
 	queue  queue
 
 	defaultClass bool
-	ledger       *allocator.Ledger // nil until this leader has read every Service
+	ledger       *ipam.Ledger // nil until this leader has read every Service
 	// unsatisfied Services are looked at again whenever an address is let go.
 	unsatisfied map[ctrl.Request]bool
 }
@@ -103,7 +104,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (_ ctrl.Re
 
 // openLedger asks the API itself, since the cache may lack the last leader's last writes.
 func (r *reconciler) openLedger(ctx context.Context) error {
-	ledger := allocator.NewLedger(r.defaultClass)
+	ledger := ipam.NewLedger(r.defaultClass)
 	for page := ""; ; {
 		var list corev1.ServiceList
 		if err := r.api.List(ctx, &list, client.Limit(1000), client.Continue(page)); err != nil {
@@ -182,7 +183,7 @@ func (r *reconciler) retryUnsatisfied() {
 func (r *reconciler) report(svc *corev1.Service, old, grant service.Grant, c metav1.Condition) {
 	for _, addr := range old.Addresses {
 		if r.ledger.Reserved[addr].Static {
-			r.events.Eventf(svc, nil, corev1.EventTypeWarning, string(v1alpha1.ReasonAddressConflict), "Revoke", "%v has become a static VIP, and is taken from the Service", addr)
+			r.events.Eventf(svc, nil, corev1.EventTypeWarning, string(reason.AddressConflict), "Revoke", "%v has become a static VIP, and is taken from the Service", addr)
 		}
 	}
 	if !grant.Fault.OK() {

@@ -6,9 +6,9 @@ import (
 	"os"
 	"sync/atomic"
 
-	"anyvip.dev/anyvip/internal/kube"
-	"anyvip.dev/anyvip/internal/plan"
-	"anyvip.dev/anyvip/internal/statedir"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/kube"
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 	"anyvip.dev/anyvip/internal/version"
 	"anyvip.dev/anyvip/internal/wake"
 )
@@ -17,7 +17,7 @@ import (
 // speaker and runs an engine.
 type agent struct {
 	Options
-	node   plan.Node
+	node   decide.Node
 	dir    *statedir.Dir
 	files  *fileSource
 	api    *kube.Client // nil without one

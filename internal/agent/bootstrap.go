@@ -3,15 +3,15 @@ package agent
 import (
 	"time"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/health"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/vip"
+	"anyvip.dev/anyvip/internal/agent/health"
+	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // ironic passes while the bootstrap machine is still provisioning hosts, which
 // reach it on the API VIP. The installer stops it to let the VIP go.
-var ironic = model.Check{Port: 6385, Interval: 250 * time.Millisecond, Timeout: 2 * time.Second, FailureThreshold: 8}
+var ironic = spec.Check{Port: 6385, Interval: 250 * time.Millisecond, Timeout: 2 * time.Second, FailureThreshold: 8}
 
 // bootstrapVerdict overrules the API's checks for as long as the machine has other work on the VIP.
 func (e *engine) bootstrapVerdict(api health.Result) health.Result {
@@ -26,7 +26,7 @@ func (e *engine) bootstrapVerdict(api health.Result) health.Result {
 	case provisioning == vip.Pending:
 		api.Health = vip.Pending
 	case api.Health == vip.Refused:
-		api.Reason, api.Message = v1alpha1.ReasonBootstrapDone, "this machine's API was ready and has stopped"
+		api.Reason, api.Message = reason.BootstrapDone, "this machine's API was ready and has stopped"
 	}
 	return api
 }

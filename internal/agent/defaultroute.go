@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"anyvip.dev/anyvip/internal/hostnet"
+	"anyvip.dev/anyvip/internal/agent/hostnet"
 )
 
 // defaultRoute is the kernel's default route of one family, by way of the peers

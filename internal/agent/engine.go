@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/bgp"
-	"anyvip.dev/anyvip/internal/health"
-	"anyvip.dev/anyvip/internal/hostnet"
-	"anyvip.dev/anyvip/internal/kube"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/plan"
-	"anyvip.dev/anyvip/internal/statedir"
+	"anyvip.dev/anyvip/internal/agent/announce/bgp"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/health"
+	"anyvip.dev/anyvip/internal/agent/hostnet"
+	"anyvip.dev/anyvip/internal/agent/kube"
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 const (
@@ -62,10 +62,10 @@ type engine struct {
 
 	// The plan, made again when the config or the host changes.
 	replan   bool
-	host     *plan.Host
-	config   model.Config
-	sessions []plan.Session
-	planned  []plan.VIP
+	host     *decide.Host
+	config   spec.Config
+	sessions []decide.Session
+	planned  []decide.VIP
 
 	vips     map[netip.Addr]*tracked
 	onHost   addressSet
@@ -194,9 +194,9 @@ func (e *engine) reconcile(now time.Time) {
 	if reconfigured || hostChanged || e.replan {
 		e.host, e.replan = host, false
 		e.config = e.rollback.inForce(e.sources.config)
-		e.sessions = plan.Sessions(e.config.Peers, e.config.Secrets, e.sources.node, *host)
-		e.planned = plan.VIPs(e.config.Advertisements, e.sources.node, *host, e.sessions)
-		e.network.SeekRouters(plan.UnnumberedLinks(e.sessions))
+		e.sessions = decide.Sessions(e.config.Peers, e.config.Secrets, e.sources.node, *host)
+		e.planned = decide.VIPs(e.config.Advertisements, e.sources.node, *host, e.sessions)
+		e.network.SeekRouters(decide.UnnumberedLinks(e.sessions))
 		e.planRouteSets()
 		e.track()
 	}
@@ -228,14 +228,14 @@ func (e *engine) announce(partial bool) {
 	feeds := e.feedRouteSets(partial)
 	for _, s := range e.sessions {
 		if s.Held.OK() {
-			targets = append(targets, bgp.Target{Session: s, Routes: plan.Routes(s, e.sessions, announcements), Feed: feeds[s.ID()], Partial: partial})
+			targets = append(targets, bgp.Target{Session: s, Routes: decide.Routes(s, e.sessions, announcements), Feed: feeds[s.ID()], Partial: partial})
 		}
 	}
 	e.speaker.Set(targets)
 }
 
 // sessionStatus is the speaker's word on s, or why s is not with the speaker.
-func (e *engine) sessionStatus(s plan.Session) bgp.Status {
+func (e *engine) sessionStatus(s decide.Session) bgp.Status {
 	if !s.Held.OK() {
 		return bgp.Status{Why: s.Held, BFD: v1alpha1.BFDDown}
 	}

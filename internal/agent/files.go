@@ -15,8 +15,8 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"anyvip.dev/anyvip/internal/manifest"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 // fileQuiet is how long files must rest before they are read, so that a save is seen whole.
@@ -103,8 +103,8 @@ func (f *fileSource) load() (*manifest.Objects, error) {
 	case err != nil:
 	case objects.Len() == 0 && !f.usesAPI():
 		err = errors.New(where + ": holds no resources")
-	case f.Bootstrap && plan.ForBootstrap(objects.Config.Advertisements) == nil:
-		err = fmt.Errorf("%s: --bootstrap needs a VIPAdvertisement named %q", where, plan.BootstrapAdvertisement)
+	case f.Bootstrap && decide.ForBootstrap(objects.Config.Advertisements) == nil:
+		err = fmt.Errorf("%s: --bootstrap needs a VIPAdvertisement named %q", where, decide.BootstrapAdvertisement)
 	}
 	return objects, err
 }

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/control"
-	"anyvip.dev/anyvip/internal/health"
-	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/agent/health"
+	"anyvip.dev/anyvip/internal/nodeapi/control"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // fit says why this agent would do worse than the one that speaks now. A pod sees
@@ -42,17 +42,17 @@ func (a *agent) fit(ctx context.Context) error {
 }
 
 // unknownTo names an object from the speaker's files that is at work, and that config has nothing in place of.
-func unknownTo(config model.Config, speaker v1alpha1.NodeStatus) string {
+func unknownTo(config spec.Config, speaker v1alpha1.NodeStatus) string {
 	for _, v := range speaker.VIPs {
 		addr, _ := netip.ParseAddr(v.Address)
-		if v.Generation == 0 && v.State == v1alpha1.VIPAnnounced && !slices.ContainsFunc(config.Advertisements, func(a model.Advertisement) bool {
+		if v.Generation == 0 && v.State == v1alpha1.VIPAnnounced && !slices.ContainsFunc(config.Advertisements, func(a spec.Advertisement) bool {
 			return a.Name == v.Advertisement || slices.Contains(a.Addresses, addr)
 		}) {
 			return "VIPAdvertisement " + v.Advertisement
 		}
 	}
 	for _, s := range speaker.Sessions {
-		if s.Generation == 0 && s.State == v1alpha1.SessionEstablished && !slices.ContainsFunc(config.Peers, func(p model.Peer) bool {
+		if s.Generation == 0 && s.State == v1alpha1.SessionEstablished && !slices.ContainsFunc(config.Peers, func(p spec.Peer) bool {
 			return p.Name == s.Peer || p.Address.String() == s.Address
 		}) {
 			return "BGPPeer " + s.Peer

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 func TestTakingOverMustDropNothingFromTheSpeakersFiles(t *testing.T) {
@@ -16,11 +16,11 @@ func TestTakingOverMustDropNothingFromTheSpeakersFiles(t *testing.T) {
 		},
 		Sessions: []v1alpha1.SessionStatus{{Peer: "leaf", Address: "10.1.0.1", State: v1alpha1.SessionEstablished}},
 	}
-	api := []model.Advertisement{{Name: "api"}}
-	for want, config := range map[string]model.Config{
+	api := []spec.Advertisement{{Name: "api"}}
+	for want, config := range map[string]spec.Config{
 		"VIPAdvertisement api": {},
 		"BGPPeer leaf":         {Advertisements: api},
-		"":                     {Advertisements: api, Peers: []model.Peer{{Name: "renamed", Address: netip.MustParseAddr("10.1.0.1")}}},
+		"":                     {Advertisements: api, Peers: []spec.Peer{{Name: "renamed", Address: netip.MustParseAddr("10.1.0.1")}}},
 	} {
 		if got := unknownTo(config, speaker); got != want {
 			t.Errorf("got %q, want %q", got, want)

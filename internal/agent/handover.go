@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"time"
 
-	"anyvip.dev/anyvip/internal/control"
+	"anyvip.dev/anyvip/internal/nodeapi/control"
 )
 
 // successorWait is how long the other side of a hand-over may take.

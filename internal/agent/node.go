@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/service"
 )
 
@@ -70,13 +70,13 @@ func observeNode(node *corev1.Node, last *nodeState) *nodeState {
 	return n
 }
 
-func (n *nodeState) drain() plan.Why {
+func (n *nodeState) drain() reason.Why {
 	for _, d := range n.Drains {
 		if d.Boot == "" || d.Boot == bootID() {
-			return plan.Because(v1alpha1.ReasonNodeDrained, "%.300s", d.Why)
+			return reason.Because(reason.NodeDrained, "%.300s", d.Why)
 		}
 	}
-	return plan.Why{}
+	return reason.Why{}
 }
 
 // lenient is a list that, read from a newer agent's file, keeps the items that it can decode.

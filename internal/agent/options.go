@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/kube"
-	"anyvip.dev/anyvip/internal/plan"
-	"anyvip.dev/anyvip/internal/statedir"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/kube"
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 )
 
 // Options are the agent's flags.
@@ -57,7 +57,7 @@ func (o *Options) Logger() (*slog.Logger, error) {
 func (o *Options) usesAPI() bool { return !o.Bootstrap && o.API.Available() }
 
 // node checks the flags, and returns the identity that they give.
-func (o *Options) node() (plan.Node, error) {
+func (o *Options) node() (decide.Node, error) {
 	set, err := labels.ConvertSelectorToLabelsMap(o.NodeLabels)
 	switch {
 	case err != nil:
@@ -69,5 +69,5 @@ func (o *Options) node() (plan.Node, error) {
 	case len(o.Config) == 0 && !o.usesAPI():
 		err = errors.New("give --config, --kubeconfig or both")
 	}
-	return plan.Node{Name: o.API.Node, Labels: set}, err
+	return decide.Node{Name: o.API.Node, Labels: set}, err
 }

@@ -9,12 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 // expected holds the reasons that need no warning.
 var expected = map[v1alpha1.Reason]bool{
-	"": true, v1alpha1.ReasonConnecting: true, v1alpha1.ReasonCheckPending: true, v1alpha1.ReasonNotSelected: true,
-	v1alpha1.ReasonShuttingDown: true, v1alpha1.ReasonRemoved: true, v1alpha1.ReasonBootstrapDone: true,
+	"": true, reason.Connecting: true, reason.CheckPending: true, reason.NotSelected: true,
+	reason.ShuttingDown: true, reason.Removed: true, reason.BootstrapDone: true,
 }
 
 // record logs and counts how status differs from the last, and fills in its
@@ -28,7 +29,7 @@ func (e *engine) record(last, status *v1alpha1.NodeStatus, now metav1.Time) bool
 	e.metrics.forget(last, status)
 	for _, p := range status.Problems {
 		if !slices.ContainsFunc(last.Problems, func(old v1alpha1.Problem) bool {
-			return old == p || old.Reason == p.Reason && p.Reason == v1alpha1.ReasonAPIUnreachable
+			return old == p || old.Reason == p.Reason && p.Reason == reason.APIUnreachable
 		}) {
 			log(false, "problem", p.Reason, p.Message, "kind", p.Kind, "name", p.Name)
 		}

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 const (
@@ -30,7 +31,7 @@ type peerVersion struct {
 	Password []byte           `json:"password,omitempty"`
 }
 
-func versionOf(obj v1alpha1.BGPPeer, secrets model.Secrets) peerVersion {
+func versionOf(obj v1alpha1.BGPPeer, secrets spec.Secrets) peerVersion {
 	v := peerVersion{}
 	v.Object.Name, v.Object.Labels, v.Object.Generation, v.Object.Spec = obj.Name, obj.Labels, obj.Generation, obj.Spec
 	if ref := obj.Spec.PasswordSecretRef; ref != nil {
@@ -62,7 +63,7 @@ type rollback struct {
 }
 
 // setLatest takes the peers as the user wants them.
-func (r *rollback) setLatest(now time.Time, peers []v1alpha1.BGPPeer, secrets model.Secrets) {
+func (r *rollback) setLatest(now time.Time, peers []v1alpha1.BGPPeer, secrets spec.Secrets) {
 	r.latest = map[string]peerVersion{}
 	for _, p := range peers {
 		r.latest[p.Name] = versionOf(p, secrets)
@@ -88,14 +89,14 @@ func (r *rollback) edited() []peerVersion {
 }
 
 // inForce returns config with any undone edits taken out.
-func (r *rollback) inForce(config model.Config) model.Config {
+func (r *rollback) inForce(config spec.Config) spec.Config {
 	if r.Undone == "" {
 		return config
 	}
 	config.Peers, config.Secrets = slices.Clone(config.Peers), maps.Clone(config.Secrets)
 	for _, old := range r.edited() {
-		if peer, errs := model.ParsePeer(&old.Object); errs == nil {
-			config.Peers[slices.IndexFunc(config.Peers, func(p model.Peer) bool { return p.Name == peer.Name })] = peer
+		if peer, errs := spec.ParsePeer(&old.Object); errs == nil {
+			config.Peers[slices.IndexFunc(config.Peers, func(p spec.Peer) bool { return p.Name == peer.Name })] = peer
 			if peer.PasswordRef != nil {
 				config.Secrets.Set(*peer.PasswordRef, old.Password)
 			}
@@ -158,7 +159,7 @@ func (r *rollback) problems() []v1alpha1.Problem {
 	var problems []v1alpha1.Problem
 	for _, old := range r.edited() {
 		problems = append(problems, v1alpha1.Problem{
-			Reason:  v1alpha1.ReasonRolledBack,
+			Reason:  reason.RolledBack,
 			Message: fmt.Sprintf("the edit left this node with no session (%s), so the version before it is in force", r.Cause),
 			Kind:    v1alpha1.KindBGPPeer, Name: old.Object.Name, Generation: r.latest[old.Object.Name].Object.Generation,
 		})

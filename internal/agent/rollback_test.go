@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // bench plays a node with one peer against a switch that accepts one AS.
@@ -14,7 +14,7 @@ type bench struct {
 	rollback
 	t         *testing.T
 	now       time.Time
-	config    model.Config
+	config    spec.Config
 	switchASN uint32
 	upSince   time.Time
 }
@@ -22,8 +22,8 @@ type bench struct {
 func (b *bench) edit(asn int64) {
 	obj := v1alpha1.BGPPeer{Spec: v1alpha1.BGPPeerSpec{Address: "10.1.0.1", LocalASN: asn}}
 	obj.Name, obj.Generation = "leaf", asn
-	peer, _ := model.ParsePeer(&obj)
-	b.config = model.Config{Peers: []model.Peer{peer}, Secrets: model.Secrets{}}
+	peer, _ := spec.ParsePeer(&obj)
+	b.config = spec.Config{Peers: []spec.Peer{peer}, Secrets: spec.Secrets{}}
 	b.setLatest(b.now, []v1alpha1.BGPPeer{obj}, nil)
 }
 
@@ -80,7 +80,7 @@ func TestRollback(t *testing.T) {
 	b.edit(3)
 	b.after(time.Minute, 2, 1)
 	b.setLatest(b.now, nil, nil)
-	if got := b.inForce(model.Config{}); len(got.Peers) != 0 || len(b.problems()) != 0 {
+	if got := b.inForce(spec.Config{}); len(got.Peers) != 0 || len(b.problems()) != 0 {
 		t.Errorf("a deleted peer came back: %+v", got)
 	}
 }

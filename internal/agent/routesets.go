@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/bgp"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/plan"
-	"anyvip.dev/anyvip/internal/routes"
-	"anyvip.dev/anyvip/internal/vip"
+	"anyvip.dev/anyvip/internal/agent/announce/bgp"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/services"
+	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 const (
@@ -25,44 +26,44 @@ const (
 // routeSets are the advertisements of Services and networks. The engine decides
 // on each as a whole, as it does on a VIP, and the worker on the routes in it.
 type routeSets struct {
-	worker  *routes.Worker
-	planned []plan.RouteSet
+	worker  *services.Worker
+	planned []decide.RouteSet
 	tracked map[string]*tracked
 	taken   map[netip.Addr]string
-	feeds   map[plan.SessionID]*bgp.Feed
+	feeds   map[decide.SessionID]*bgp.Feed
 	// standInUntil is when an agent with no API gives up the Services; zero if it has none.
 	standInUntil time.Time
 }
 
 func (e *engine) startRouteSets() {
-	var memory routes.Memory
+	var memory services.Memory
 	if e.Bootstrap || e.dir.Load(routesFile, &memory) != nil {
-		memory = routes.Memory{} // the API has it all, and the next save mends the file
+		memory = services.Memory{} // the API has it all, and the next save mends the file
 	}
 	if memory = memory.IfValid(bootID()); e.api == nil && len(memory.Services) > 0 {
 		e.sets.standInUntil = e.started.Add(standInFor)
 	}
 	e.sets.tracked = map[string]*tracked{}
-	e.sets.worker = routes.Start(routes.Options{
+	e.sets.worker = services.Start(services.Options{
 		Node: e.node.Name, API: e.api, Changed: e.wake.Send, Routes: e.metrics.routes,
-		Save: func(m routes.Memory) { e.saver.Save(routesFile, m) },
+		Save: func(m services.Memory) { e.saver.Save(routesFile, m) },
 	}, memory)
 }
 
 func (e *engine) planRouteSets() {
 	s := &e.sets
-	s.planned = plan.RouteSets(e.config.Advertisements, e.sources.node)
-	s.taken = plan.NotForServices(e.config.Advertisements, *e.host, e.sessions)
+	s.planned = decide.RouteSets(e.config.Advertisements, e.sources.node)
+	s.taken = decide.NotForServices(e.config.Advertisements, *e.host, e.sessions)
 	for _, t := range s.tracked {
-		t.dropped = plan.Because(v1alpha1.ReasonRemoved, "the routes are no longer configured")
+		t.dropped = reason.Because(reason.Removed, "the routes are no longer configured")
 	}
 	for i := range s.planned {
 		p := &s.planned[i]
 		if p.Services != nil && e.api == nil && s.standInUntil.IsZero() {
-			p.Excluded = cmp.Or(p.Excluded, plan.Because(v1alpha1.ReasonNeedsAPI, "this agent runs from files alone, and cannot follow Services"))
+			p.Excluded = cmp.Or(p.Excluded, reason.Because(reason.NeedsAPI, "this agent runs from files alone, and cannot follow Services"))
 		}
 		if t := s.tracked[p.Name]; t != nil && p.Excluded.OK() {
-			t.adv, t.dropped = p.Advertisement, plan.Why{}
+			t.adv, t.dropped = p.Advertisement, reason.Why{}
 		} else if t != nil {
 			t.dropped = p.Excluded
 		} else if p.Excluded.OK() {
@@ -79,17 +80,17 @@ func (e *engine) endStandIn(now time.Time) {
 }
 
 // feedRouteSets tells the worker what may go out on which session, and returns each session's feed.
-func (e *engine) feedRouteSets(undecided bool) map[plan.SessionID]*bgp.Feed {
-	in := &routes.Input{
+func (e *engine) feedRouteSets(undecided bool) map[decide.SessionID]*bgp.Feed {
+	in := &services.Input{
 		Taken: e.sets.taken, Undecided: undecided,
-		ClusterIPsRouted: slices.ContainsFunc(e.sets.planned, func(p plan.RouteSet) bool { return p.ServiceCIDRs }),
+		ClusterIPsRouted: slices.ContainsFunc(e.sets.planned, func(p decide.RouteSet) bool { return p.ServiceCIDRs }),
 	}
 	node := cmp.Or(e.sources.state.Node, &nodeState{})
 	in.NodeIP = cmp.Or(node.IP, e.host.Primary(true), e.host.Primary(false))
 	var announcing []*tracked
 	for _, name := range slices.Sorted(maps.Keys(e.sets.tracked)) {
 		t := e.sets.tracked[name]
-		source := routes.Source{Name: name, Weight: t.adv.Weight, Services: t.adv.Services, ServiceCIDRs: t.adv.ServiceCIDRs}
+		source := services.Source{Name: name, Weight: t.adv.Weight, Services: t.adv.Services, ServiceCIDRs: t.adv.ServiceCIDRs}
 		if t.adv.PodCIDRs {
 			source.Networks = node.PodCIDRs
 		}
@@ -99,12 +100,12 @@ func (e *engine) feedRouteSets(undecided bool) map[plan.SessionID]*bgp.Feed {
 	}
 	slices.SortStableFunc(announcing, func(a, b *tracked) int { return e.rank(a) - e.rank(b) })
 
-	feeds := map[plan.SessionID]*bgp.Feed{}
+	feeds := map[decide.SessionID]*bgp.Feed{}
 	for _, s := range e.sessions {
 		if !s.Held.OK() {
 			continue
 		}
-		out := routes.Outlet{Feed: e.sets.feeds[s.ID()]}
+		out := services.Outlet{Feed: e.sets.feeds[s.ID()]}
 		if out.Feed == nil {
 			out.Feed = bgp.NewFeed()
 		}
@@ -114,8 +115,8 @@ func (e *engine) feedRouteSets(undecided bool) map[plan.SessionID]*bgp.Feed {
 					if t.Easing {
 						path = s.Eased(*path)
 					}
-					out.Lanes = append(out.Lanes, routes.Lane{Source: t.adv.Name, IPv4: is4, Paths: [routes.Stages]*plan.Path{
-						routes.Normal: path, routes.Eased: s.Eased(*path), routes.Least: s.Ranked(*path, model.LeastPreferred),
+					out.Lanes = append(out.Lanes, services.Lane{Source: t.adv.Name, IPv4: is4, Paths: [services.Stages]*decide.Path{
+						services.Normal: path, services.Eased: s.Eased(*path), services.Least: s.Ranked(*path, spec.LeastPreferred),
 					}})
 				}
 			}
@@ -145,19 +146,19 @@ func (e *engine) routeSetStatus(sessions []bgp.Status) (all []v1alpha1.VIPStatus
 	return all
 }
 
-func (e *engine) setEntries(adv *model.Advertisement, t *tracked, report *routes.Report, sessions []bgp.Status) (entries []v1alpha1.VIPStatus) {
+func (e *engine) setEntries(adv *spec.Advertisement, t *tracked, report *services.Report, sessions []bgp.Status) (entries []v1alpha1.VIPStatus) {
 	source := report.Sources[adv.Name]
-	var blocked plan.Why
+	var blocked reason.Why
 	switch {
 	case t.State == v1alpha1.VIPWithdrawn:
 	case !t.adv.PodCIDRs && !report.Stale && !report.Proxy.OK() && report.Known:
 		blocked = report.Proxy
 	case !report.Known:
-		blocked = plan.Because(v1alpha1.ReasonCheckPending, "the routes are not known yet")
+		blocked = reason.Because(reason.CheckPending, "the routes are not known yet")
 	case t.adv.PodCIDRs && source.Networks == nil:
-		blocked = plan.Because(v1alpha1.ReasonNoCIDRs, "the Node has neither spec.podCIDRs nor OVN-Kubernetes' node-subnets annotation")
+		blocked = reason.Because(reason.NoCIDRs, "the Node has neither spec.podCIDRs nor OVN-Kubernetes' node-subnets annotation")
 	case t.adv.ServiceCIDRs && source.Networks == nil:
-		blocked = plan.Because(v1alpha1.ReasonNoCIDRs, "the API has given no ServiceCIDR, which Kubernetes has from 1.33")
+		blocked = reason.Because(reason.NoCIDRs, "the API has given no ServiceCIDR, which Kubernetes has from 1.33")
 	}
 	add := func(address string, is4 bool) {
 		entry := e.routeStatus(address, is4, adv, t, blocked, sessions)

@@ -14,7 +14,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"anyvip.dev/anyvip/internal/control"
+	"anyvip.dev/anyvip/internal/nodeapi/control"
 )
 
 const requestTimeout = 4 * time.Second

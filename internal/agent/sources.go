@@ -10,9 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/kube"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/kube"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 type apiState struct {
 	Peers          lenient[v1alpha1.BGPPeer]          `json:"peers"`
 	Advertisements lenient[v1alpha1.VIPAdvertisement] `json:"advertisements"`
-	Secrets        model.Secrets                      `json:"secrets"`
+	Secrets        spec.Secrets                       `json:"secrets"`
 	Node           *nodeState                         `json:"node"`
 }
 
@@ -40,10 +41,10 @@ type sources struct {
 	loadErr  error // why it could not
 
 	// The result.
-	config   model.Config
+	config   spec.Config
 	peers    []v1alpha1.BGPPeer // as written, in the order of config.Peers
-	node     plan.Node
-	drain    plan.Why
+	node     decide.Node
+	drain    reason.Why
 	problems []v1alpha1.Problem
 }
 
@@ -71,20 +72,20 @@ func (s *sources) refresh() bool {
 	s.files, s.snapshot, s.problems = files, snapshot, nil
 	if files.err != nil {
 		s.problems = append(s.problems, v1alpha1.Problem{
-			Reason:  v1alpha1.ReasonInvalidConfig,
+			Reason:  reason.InvalidConfig,
 			Message: fmt.Sprintf("the last good files stay in force: %.2000v", files.err),
 		})
 	}
 	if snapshot != nil {
 		s.loadErr = nil
-		var tally model.Tally
+		var tally spec.Tally
 		s.state.Peers = admit(s, v1alpha1.KindBGPPeer, snapshot.Peers, s.state.Peers, func(obj *v1alpha1.BGPPeer) field.ErrorList {
-			_, errs := model.ParsePeer(obj)
+			_, errs := spec.ParsePeer(obj)
 			return append(errs, tally.Peer()...)
 		})
 		s.state.Advertisements = admit(s, v1alpha1.KindVIPAdvertisement, snapshot.Advertisements, s.state.Advertisements,
 			func(obj *v1alpha1.VIPAdvertisement) field.ErrorList {
-				adv, errs := model.ParseAdvertisement(obj)
+				adv, errs := spec.ParseAdvertisement(obj)
 				return slices.Concat(errs, s.checkTokens(adv), tally.Advertisement(adv))
 			})
 		s.state.Node = observeNode(snapshot.Node, s.state.Node)
@@ -94,10 +95,10 @@ func (s *sources) refresh() bool {
 		}
 	}
 
-	s.peers, s.config.Peers = overlay(files.Peers, files.Config.Peers, s.state.Peers, model.ParsePeer)
-	_, s.config.Advertisements = overlay(files.Advertisements, files.Config.Advertisements, s.state.Advertisements, model.ParseAdvertisement)
+	s.peers, s.config.Peers = overlay(files.Peers, files.Config.Peers, s.state.Peers, spec.ParsePeer)
+	_, s.config.Advertisements = overlay(files.Advertisements, files.Config.Advertisements, s.state.Advertisements, spec.ParseAdvertisement)
 	if s.agent.Bootstrap {
-		s.config.Advertisements = plan.ForBootstrap(s.config.Advertisements)
+		s.config.Advertisements = decide.ForBootstrap(s.config.Advertisements)
 	}
 	if snapshot != nil {
 		s.state.Secrets = usedSecrets(snapshot, s.config.SecretRefs())
@@ -105,7 +106,7 @@ func (s *sources) refresh() bool {
 	s.config.Secrets = maps.Clone(files.Config.Secrets)
 	maps.Copy(s.config.Secrets, s.state.Secrets)
 
-	s.node, s.drain = s.agent.node, plan.Why{}
+	s.node, s.drain = s.agent.node, reason.Why{}
 	if n := s.state.Node; n != nil {
 		s.node.Labels, s.drain = n.Labels, n.drain()
 	}
@@ -113,10 +114,10 @@ func (s *sources) refresh() bool {
 }
 
 // checkTokens is a rule for the API's objects: writing one must not make the agent send out a file.
-func (s *sources) checkTokens(adv model.Advertisement) (errs field.ErrorList) {
+func (s *sources) checkTokens(adv spec.Advertisement) (errs field.ErrorList) {
 	for i, c := range adv.Checks {
-		allowed := c.Token.File == "" || slices.ContainsFunc(s.files.Config.Advertisements, func(a model.Advertisement) bool {
-			return slices.ContainsFunc(a.Checks, func(local model.Check) bool { return local.Token == c.Token })
+		allowed := c.Token.File == "" || slices.ContainsFunc(s.files.Config.Advertisements, func(a spec.Advertisement) bool {
+			return slices.ContainsFunc(a.Checks, func(local spec.Check) bool { return local.Token == c.Token })
 		})
 		if !allowed {
 			errs = append(errs, field.Forbidden(field.NewPath("spec", "healthChecks").Index(i).Child("http", "token", "file"),
@@ -146,7 +147,7 @@ func admit[T any, P object[T]](s *sources, kind string, latest []P, lastGood []T
 		}
 		if len(s.problems) < maxProblems {
 			s.problems = append(s.problems, v1alpha1.Problem{
-				Reason: v1alpha1.ReasonInvalidObject, Message: fmt.Sprintf("%.2000v", errs.ToAggregate()),
+				Reason: reason.InvalidObject, Message: fmt.Sprintf("%.2000v", errs.ToAggregate()),
 				Kind: kind, Name: obj.GetName(), Generation: obj.GetGeneration(),
 			})
 		}
@@ -177,8 +178,8 @@ func overlay[T, M any, P object[T]](files []T, parsed []M, api []T, parse func(P
 }
 
 // usedSecrets keeps only the keys that are referred to, so that no others reach the disk.
-func usedSecrets(snapshot *kube.Snapshot, refs []v1alpha1.SecretKeyRef) model.Secrets {
-	used := model.Secrets{}
+func usedSecrets(snapshot *kube.Snapshot, refs []v1alpha1.SecretKeyRef) spec.Secrets {
+	used := spec.Secrets{}
 	for _, secret := range snapshot.Secrets {
 		for _, ref := range refs {
 			if ref.Name == secret.Name {
@@ -193,11 +194,11 @@ func usedSecrets(snapshot *kube.Snapshot, refs []v1alpha1.SecretKeyRef) model.Se
 func (s *sources) standing() []v1alpha1.Problem {
 	problems := slices.Clone(s.problems)
 	if s.loadErr != nil {
-		problems = append(problems, v1alpha1.Problem{Reason: v1alpha1.ReasonStateError, Message: "running from the files alone: " + s.loadErr.Error()})
+		problems = append(problems, v1alpha1.Problem{Reason: reason.StateError, Message: "running from the files alone: " + s.loadErr.Error()})
 	}
 	if api := s.agent.api; api != nil && (s.snapshot == nil || api.Err() != nil) {
 		problems = append(problems, v1alpha1.Problem{
-			Reason:  v1alpha1.ReasonAPIUnreachable,
+			Reason:  reason.APIUnreachable,
 			Message: fmt.Sprintf("objects from the API may be stale, and the last good ones stay in force: %v", cmp.Or(api.Err(), errNotRead)),
 		})
 	}

@@ -11,11 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/bgp"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/agent/announce/bgp"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 	"anyvip.dev/anyvip/internal/version"
-	"anyvip.dev/anyvip/internal/vip"
 )
 
 // publish makes the status that the control socket, the API, the log and the metrics all show.
@@ -60,7 +61,7 @@ func (e *engine) settle(now time.Time, undecided bool) {
 	if e.settled.Load() {
 		return
 	}
-	connecting := slices.ContainsFunc(e.sessions, func(s plan.Session) bool { return s.Held.OK() && !e.sessionStatus(s).Established })
+	connecting := slices.ContainsFunc(e.sessions, func(s decide.Session) bool { return s.Held.OK() && !e.sessionStatus(s).Established })
 	if end := e.started.Add(settleWithin); now.Before(end) && (undecided || connecting) {
 		e.wakeAt(end)
 	} else {
@@ -71,15 +72,15 @@ func (e *engine) settle(now time.Time, undecided bool) {
 func (e *engine) problems() []v1alpha1.Problem {
 	problems := append(e.sources.standing(), e.rollback.problems()...)
 	if err := errors.Join(e.unread[peersFile], e.unread[localFile], e.saver.Err(), e.control.err); err != nil {
-		problems = append(problems, v1alpha1.Problem{Reason: v1alpha1.ReasonStateError, Message: err.Error()})
+		problems = append(problems, v1alpha1.Problem{Reason: reason.StateError, Message: err.Error()})
 	}
 	if err := errors.Join(e.onHost.Err, e.defaults[0].err, e.defaults[1].err, e.sets.worker.Report().Err); err != nil {
-		problems = append(problems, v1alpha1.Problem{Reason: v1alpha1.ReasonHostNetworkError, Message: err.Error()})
+		problems = append(problems, v1alpha1.Problem{Reason: reason.HostNetworkError, Message: err.Error()})
 	}
 	return problems
 }
 
-func sessionStatus(s plan.Session, st bgp.Status) v1alpha1.SessionStatus {
+func sessionStatus(s decide.Session, st bgp.Status) v1alpha1.SessionStatus {
 	text := func(a netip.Addr) string {
 		b, _ := a.MarshalText() // empty if invalid
 		return string(b)
@@ -100,29 +101,29 @@ func sessionStatus(s plan.Session, st bgp.Status) v1alpha1.SessionStatus {
 	return out
 }
 
-func withdrawn(address string, adv *model.Advertisement, why plan.Why) v1alpha1.VIPStatus {
+func withdrawn(address string, adv *spec.Advertisement, why reason.Why) v1alpha1.VIPStatus {
 	return v1alpha1.VIPStatus{
 		Advertisement: adv.Name, Generation: adv.Generation, Address: address, PodNetwork: adv.PodCIDRs,
 		State: v1alpha1.VIPWithdrawn, Reason: why.Reason, Message: why.Message,
 	}
 }
 
-func (e *engine) vipStatus(addr netip.Addr, adv *model.Advertisement, t *tracked, sessions []bgp.Status) v1alpha1.VIPStatus {
-	var blocked plan.Why
+func (e *engine) vipStatus(addr netip.Addr, adv *spec.Advertisement, t *tracked, sessions []bgp.Status) v1alpha1.VIPStatus {
+	var blocked reason.Why
 	if err := e.onHost.Missing[addr]; err != nil {
-		blocked = plan.Because(v1alpha1.ReasonHostNetworkError, "%v", err)
+		blocked = reason.Because(reason.HostNetworkError, "%v", err)
 	}
 	return e.routeStatus(addr.String(), addr.Is4(), adv, t, blocked, sessions)
 }
 
 // routeStatus tells what the switches have, not what the machine wishes.
-func (e *engine) routeStatus(address string, is4 bool, adv *model.Advertisement, t *tracked, blocked plan.Why, sessions []bgp.Status) v1alpha1.VIPStatus {
+func (e *engine) routeStatus(address string, is4 bool, adv *spec.Advertisement, t *tracked, blocked reason.Why, sessions []bgp.Status) v1alpha1.VIPStatus {
 	why, state := t.why, t.State
 	var peers []string
 	if !blocked.OK() {
 		why, state = blocked, v1alpha1.VIPWithdrawn
 	} else if state != v1alpha1.VIPWithdrawn {
-		var none plan.Why
+		var none reason.Why
 		if peers, none = e.carriers(is4, t.adv, sessions); peers == nil {
 			why, state = none, v1alpha1.VIPWithdrawn
 		}
@@ -144,15 +145,15 @@ func (e *engine) routeStatus(address string, is4 bool, adv *model.Advertisement,
 
 // carriers names the peers that have adv's routes of one family, or says why none has. An
 // established session that cannot carry it gets the reason too.
-func (e *engine) carriers(is4 bool, adv *model.Advertisement, sessions []bgp.Status) (peers []string, none plan.Why) {
-	var down plan.Why
+func (e *engine) carriers(is4 bool, adv *spec.Advertisement, sessions []bgp.Status) (peers []string, none reason.Why) {
+	var down reason.Why
 	for i, s := range e.sessions {
 		if !s.Selected(adv) {
 			continue
 		}
 		st := &sessions[i]
 		if !st.Established {
-			down = cmp.Or(down, plan.Because(v1alpha1.ReasonNoSession, "the session with BGPPeer %s is down: %s", s.Peer.Name, st.Why.Message))
+			down = cmp.Or(down, reason.Because(reason.NoSession, "the session with BGPPeer %s is down: %s", s.Peer.Name, st.Why.Message))
 			continue
 		}
 		why := s.Withholds(adv, is4, e.sessions)
@@ -165,10 +166,10 @@ func (e *engine) carriers(is4 bool, adv *model.Advertisement, sessions []bgp.Sta
 		none, st.Why = cmp.Or(none, why), cmp.Or(st.Why, why)
 	}
 	if peers != nil {
-		return slices.Compact(peers), plan.Why{}
+		return slices.Compact(peers), reason.Why{}
 	}
 	if len(e.sessions) > 0 {
-		return nil, cmp.Or(none, down, plan.Because(v1alpha1.ReasonNoPeer, "the peerSelector %q matches none of this node's peers", adv.Peers))
+		return nil, cmp.Or(none, down, reason.Because(reason.NoPeer, "the peerSelector %q matches none of this node's peers", adv.Peers))
 	}
-	return nil, plan.Because(v1alpha1.ReasonNoPeer, "none of the %d BGPPeers both selects this node and is on one of its links (%s)", len(e.config.Peers), e.host.Subnets())
+	return nil, reason.Because(reason.NoPeer, "none of the %d BGPPeers both selects this node and is on one of its links (%s)", len(e.config.Peers), e.host.Subnets())
 }

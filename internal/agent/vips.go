@@ -9,21 +9,22 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/health"
-	"anyvip.dev/anyvip/internal/hostnet"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/plan"
-	"anyvip.dev/anyvip/internal/vip"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/health"
+	"anyvip.dev/anyvip/internal/agent/hostnet"
+	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // tracked is an address, or a set of routes, that this node serves, or has yet to let go of.
 type tracked struct {
 	*vip.Machine
-	adv *model.Advertisement // nil for a leftover that nothing claims
+	adv *spec.Advertisement // nil for a leftover that nothing claims
 	// dropped says why the plan no longer has the address.
-	dropped plan.Why
+	dropped reason.Why
 	// why says why the machine is not in Announced.
-	why  plan.Why
+	why  reason.Why
 	look *health.Look
 }
 
@@ -51,7 +52,7 @@ func (e *engine) inheritAddresses() error {
 // track brings the tracked addresses and the running checks in line with the plan.
 func (e *engine) track() {
 	for _, t := range e.vips {
-		t.dropped = plan.Because(v1alpha1.ReasonRemoved, "the address is no longer configured")
+		t.dropped = reason.Because(reason.Removed, "the address is no longer configured")
 	}
 	for _, v := range e.planned {
 		t := e.vips[v.Address]
@@ -66,10 +67,10 @@ func (e *engine) track() {
 			if t.adv != nil && !slices.Equal(t.adv.Checks, v.Checks) {
 				t.stopLooking()
 			}
-			t.adv, t.dropped = v.Advertisement, plan.Why{}
+			t.adv, t.dropped = v.Advertisement, reason.Why{}
 		}
 	}
-	checks := map[model.Check]bool{}
+	checks := map[spec.Check]bool{}
 	for _, t := range e.allTracked() {
 		if t.adv != nil {
 			for _, c := range t.adv.Checks {
@@ -87,11 +88,11 @@ func (e *engine) track() {
 // leftover may yet come. It reports whether any address awaits a first verdict.
 func (e *engine) stepVIPs(now time.Time, incomplete bool) (undecided bool) {
 	delivered, turn := e.speaker.Delivered(), e.turn()
-	connected := slices.ContainsFunc(e.sessions, func(s plan.Session) bool { return e.sessionStatus(s).Established })
+	connected := slices.ContainsFunc(e.sessions, func(s decide.Session) bool { return e.sessionStatus(s).Established })
 	for _, t := range e.allTracked() {
 		result, leave := e.verdict(t), e.leave(t)
 		if t.adv == nil && incomplete && !e.shuttingDown {
-			leave = plan.Why{}
+			leave = reason.Why{}
 		}
 		in := vip.Input{Health: result.Health, Leave: !leave.OK(), Turn: turn, Delivered: delivered, Bootstrap: e.Bootstrap}
 		if t.adv != nil && (connected || !in.Leave) {
@@ -137,23 +138,23 @@ func (e *engine) verdict(t *tracked) health.Result {
 }
 
 var (
-	whyStopping   = plan.Because(v1alpha1.ReasonShuttingDown, "the agent is stopping")
-	whyRecovering = plan.Because(v1alpha1.ReasonRecovering, "the checks pass again, and must keep passing a while before the route returns")
+	whyStopping   = reason.Because(reason.ShuttingDown, "the agent is stopping")
+	whyRecovering = reason.Because(reason.Recovering, "the checks pass again, and must keep passing a while before the route returns")
 )
 
 // leave says why the node is told not to serve an address.
-func (e *engine) leave(t *tracked) plan.Why {
+func (e *engine) leave(t *tracked) reason.Why {
 	switch {
 	case e.shuttingDown:
 		return whyStopping
 	case !t.dropped.OK():
 		return t.dropped
 	case t.adv.Suspend:
-		return plan.Because(v1alpha1.ReasonSuspended, "the VIPAdvertisement has suspend: true")
+		return reason.Because(reason.Suspended, "the VIPAdvertisement has suspend: true")
 	case t.adv.PodCIDRs:
-		return plan.Why{} // no other node can take over, and a drained node still has pods
+		return reason.Why{} // no other node can take over, and a drained node still has pods
 	case e.local.Drain != "":
-		return plan.Because(v1alpha1.ReasonNodeDrained, "drained on the node itself: %s", e.local.Drain)
+		return reason.Because(reason.NodeDrained, "drained on the node itself: %s", e.local.Drain)
 	}
 	return e.sources.drain
 }
@@ -209,13 +210,13 @@ func (e *engine) placeAddresses(now time.Time, hostChanged bool) {
 	e.wakeAt(h.retryAt)
 }
 
-func (e *engine) announcements() []plan.Announcement {
-	var all []plan.Announcement
+func (e *engine) announcements() []decide.Announcement {
+	var all []decide.Announcement
 	for addr, t := range e.vips {
 		if t.State == v1alpha1.VIPWithdrawn || e.onHost.Missing[addr] != nil {
 			continue
 		}
-		all = append(all, plan.Announcement{Prefix: netip.PrefixFrom(addr, addr.BitLen()), Advertisement: t.adv, Rank: e.rank(t), Weight: t.adv.Weight, Easing: t.Easing})
+		all = append(all, decide.Announcement{Prefix: netip.PrefixFrom(addr, addr.BitLen()), Advertisement: t.adv, Rank: e.rank(t), Weight: t.adv.Weight, Easing: t.Easing})
 	}
 	return all
 }
@@ -224,7 +225,7 @@ func (e *engine) rank(t *tracked) int {
 	if t.State == v1alpha1.VIPAnnounced || t.Easing {
 		return t.adv.Rank(e.node.Name)
 	}
-	return model.LeastPreferred
+	return spec.LeastPreferred
 }
 
 // look starts and stops the probes through the fabric. The addresses are off the host by now.

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/internal/clusterstatus"
 )
 
 // clusterFlags say which cluster a command works on, as kubectl's do.
@@ -77,16 +77,16 @@ func (f *clusterFlags) client(more ...func(*runtime.Scheme) error) (client.Clien
 }
 
 // overview reads the state of the cluster, and returns the client that it used.
-func (f *clusterFlags) overview(cmd *cobra.Command) (overview.Cluster, client.Client, error) {
+func (f *clusterFlags) overview(cmd *cobra.Command) (clusterstatus.Cluster, client.Client, error) {
 	c, err := f.client()
 	if err != nil {
-		return overview.Cluster{}, nil, err
+		return clusterstatus.Cluster{}, nil, err
 	}
-	snapshot, err := overview.Load(cmd.Context(), c, f.namespace)
+	snapshot, err := clusterstatus.Load(cmd.Context(), c, f.namespace)
 	if meta.IsNoMatchError(err) {
-		return overview.Cluster{}, nil, errors.New("anyvip's resources are not installed in this cluster")
+		return clusterstatus.Cluster{}, nil, errors.New("anyvip's resources are not installed in this cluster")
 	} else if err != nil {
-		return overview.Cluster{}, nil, fmt.Errorf("reading the cluster: %w", err)
+		return clusterstatus.Cluster{}, nil, fmt.Errorf("reading the cluster: %w", err)
 	}
 	return snapshot.Summarize(), c, nil
 }

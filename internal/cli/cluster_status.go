@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/internal/clusterstatus"
 )
 
 // clusterStatus prints a line for each object and for each kind of fault, so that
@@ -20,7 +20,7 @@ func clusterStatus(cmd *cobra.Command, f *clusterFlags, output *format) error {
 	}
 	return output.print(cmd, c, func(w io.Writer) {
 		var faults []string
-		list := func(kind string, objects []overview.Object) {
+		list := func(kind string, objects []clusterstatus.Object) {
 			if len(objects) == 0 {
 				fmt.Fprintf(w, "There is no %s.\n\n", kind)
 				return
@@ -42,20 +42,20 @@ func clusterStatus(cmd *cobra.Command, f *clusterFlags, output *format) error {
 		list("BGPPeer", c.Peers)
 
 		reporting := 0
-		var problems []overview.Entry
+		var problems []clusterstatus.Entry
 		for _, n := range c.Nodes {
 			if n.Reason != "" {
-				problems = append(problems, overview.Entry{Node: n.Name, Reason: n.Reason, Message: n.Message})
+				problems = append(problems, clusterstatus.Entry{Node: n.Name, Reason: n.Reason, Message: n.Message})
 				continue
 			}
 			reporting++
 			for _, p := range n.Report.Problems {
 				if p.Generation == 0 { // The others stand with their object.
-					problems = append(problems, overview.Entry{Node: n.Name, Reason: p.Reason, Message: p.Message})
+					problems = append(problems, clusterstatus.Entry{Node: n.Name, Reason: p.Reason, Message: p.Message})
 				}
 			}
 		}
-		for _, g := range overview.GroupByReason(problems) {
+		for _, g := range clusterstatus.GroupByReason(problems) {
 			faults = append(faults, g.String())
 		}
 		fmt.Fprintf(w, "%d/%d nodes reporting\n", reporting, len(c.Nodes))

@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/control"
+	"anyvip.dev/anyvip/internal/nodeapi/control"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 // drainTarget is a node, reached through the cluster or through its agent's socket.
@@ -110,7 +111,7 @@ func newUndrain() *cobra.Command {
 			fmt.Fprintf(cmd.OutOrStdout(), "%s is no longer marked to drain, but %s\n", t.name, t.silent)
 			return nil
 		}
-		if err := t.await(cmd.Context(), 15*time.Second, func(v v1alpha1.VIPStatus) bool { return v.Reason != v1alpha1.ReasonNodeDrained }); err != nil {
+		if err := t.await(cmd.Context(), 15*time.Second, func(v v1alpha1.VIPStatus) bool { return v.Reason != reason.NodeDrained }); err != nil {
 			return fmt.Errorf("this drain is lifted, but %s has not returned: %w", t.name, err)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is no longer drained\n", t.name)

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/internal/clusterstatus"
 )
 
 func clusterTarget(cmd *cobra.Command, flags *clusterFlags, name string) (drainTarget, error) {
@@ -61,7 +61,7 @@ func annotateDrain(ctx context.Context, c client.Client, name, reason string) er
 }
 
 // servedOnlyBy lists the VIPs that a drain would take from node, and that no other announces.
-func servedOnlyBy(c overview.Cluster, node overview.Node) []string {
+func servedOnlyBy(c clusterstatus.Cluster, node clusterstatus.Node) []string {
 	only := map[string]bool{}
 	for _, v := range node.Report.VIPs {
 		if node.Reason == "" && !v.PodNetwork && (v.State == v1alpha1.VIPAnnounced || v.State == v1alpha1.VIPLastResort) {

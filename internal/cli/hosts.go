@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"anyvip.dev/anyvip/internal/inventory"
+	"anyvip.dev/anyvip/internal/metal3/inventory"
 )
 
 func newStatusHosts() *cobra.Command {

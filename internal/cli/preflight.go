@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"anyvip.dev/anyvip/internal/manifest"
-	"anyvip.dev/anyvip/internal/preflight"
-	"anyvip.dev/anyvip/internal/statedir"
+	"anyvip.dev/anyvip/internal/cli/preflight"
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 type preflightReport struct {

@@ -12,7 +12,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/install"
-	"anyvip.dev/anyvip/internal/manifest"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 	"anyvip.dev/anyvip/internal/version"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"anyvip.dev/anyvip/internal/manifest"
-	"anyvip.dev/anyvip/internal/switchconf"
+	"anyvip.dev/anyvip/internal/cli/switchconf"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 func newRenderSwitch() *cobra.Command {

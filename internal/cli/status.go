@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/control"
+	"anyvip.dev/anyvip/internal/nodeapi/control"
 )
 
 func newStatus() *cobra.Command {

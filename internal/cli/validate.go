@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"anyvip.dev/anyvip/internal/manifest"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 type validation struct {

@@ -11,17 +11,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/control"
-	"anyvip.dev/anyvip/internal/overview"
+	"anyvip.dev/anyvip/internal/clusterstatus"
+	"anyvip.dev/anyvip/internal/nodeapi/control"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 // explanation is what why says of one VIPAdvertisement.
 type explanation struct {
-	Advertisement string           `json:"advertisement"`
-	Summary       string           `json:"summary"`
-	Nodes         []overview.Entry `json:"nodes"`
-	Causes        []cause          `json:"causes,omitempty"`
-	Advice        advice           `json:"advice,omitempty"`
+	Advertisement string                `json:"advertisement"`
+	Summary       string                `json:"summary"`
+	Nodes         []clusterstatus.Entry `json:"nodes"`
+	Causes        []cause               `json:"causes,omitempty"`
+	Advice        advice                `json:"advice,omitempty"`
 }
 
 // cause is a fault that bears on a VIP: a refused edit, or a session that is down.
@@ -48,10 +49,10 @@ func newWhy() *cobra.Command {
 	cmd.ValidArgsFunction = flags.completeVIPs
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", flags.completeNodes))
 	stateDir := addStateDirFlag(cmd)
-	read := func() (overview.Cluster, error) {
+	read := func() (clusterstatus.Cluster, error) {
 		if *stateDir != "" {
 			report, err := control.Status(cmd.Context(), *stateDir)
-			return overview.OfNode(report).Summarize(), err
+			return clusterstatus.OfNode(report).Summarize(), err
 		}
 		c, _, err := flags.overview(cmd)
 		return c, err
@@ -83,7 +84,7 @@ func newWhy() *cobra.Command {
 	return cmd
 }
 
-func explain(c overview.Cluster, vip, node string) ([]explanation, error) {
+func explain(c clusterstatus.Cluster, vip, node string) ([]explanation, error) {
 	if node != "" {
 		if _, err := c.Node(node); err != nil {
 			return nil, err
@@ -102,18 +103,18 @@ func explain(c overview.Cluster, vip, node string) ([]explanation, error) {
 			continue
 		}
 		e := explanation{Advertisement: o.Name, Summary: o.Summary, Advice: advice{}}
-		e.Nodes = slices.DeleteFunc(slices.Clone(o.Entries), func(x overview.Entry) bool {
+		e.Nodes = slices.DeleteFunc(slices.Clone(o.Entries), func(x clusterstatus.Entry) bool {
 			return node != "" && x.Node != node || o.Name != vip && x.Address != "" && !isVIP(x.Address)
 		})
 		e.findCauses(o, c.Peers)
-		if o.Ready.Reason == v1alpha1.ReasonNoNodes {
+		if o.Ready.Reason == reason.NoNodes {
 			e.Advice.add(o.Ready.Reason)
 		}
 		for _, x := range e.Causes {
 			e.Advice.add(x.Reason)
 		}
 		for _, x := range e.Nodes {
-			if x.Reason != v1alpha1.ReasonNotSelected || node != "" {
+			if x.Reason != reason.NotSelected || node != "" {
 				e.Advice.add(x.Reason)
 			}
 		}
@@ -127,14 +128,14 @@ func explain(c overview.Cluster, vip, node string) ([]explanation, error) {
 	return all, nil
 }
 
-func (e *explanation) findCauses(o overview.Object, peers []overview.Object) {
+func (e *explanation) findCauses(o clusterstatus.Object, peers []clusterstatus.Object) {
 	selected := map[string]bool{}
 	for _, x := range e.Nodes {
-		selected[x.Node] = x.Reason != v1alpha1.ReasonNotSelected
+		selected[x.Node] = x.Reason != reason.NotSelected
 	}
-	add := func(object string, entries []overview.Entry) {
+	add := func(object string, entries []clusterstatus.Entry) {
 		for _, x := range entries {
-			if selected[x.Node] && x.Reason != "" && x.State != overview.StateUnknown {
+			if selected[x.Node] && x.Reason != "" && x.State != clusterstatus.StateUnknown {
 				e.Causes = append(e.Causes, cause{x.Node, object, x.Reason, x.Message})
 			}
 		}
@@ -147,10 +148,10 @@ func (e *explanation) findCauses(o overview.Object, peers []overview.Object) {
 
 func (e explanation) print(w io.Writer) {
 	fmt.Fprintf(w, "VIPAdvertisement %s: %s\n\n", e.Advertisement, e.Summary)
-	var others []overview.Entry
+	var others []clusterstatus.Entry
 	header := true
 	for _, x := range e.Nodes {
-		if x.Reason == v1alpha1.ReasonNotSelected {
+		if x.Reason == reason.NotSelected {
 			others = append(others, x)
 			continue
 		}
@@ -160,7 +161,7 @@ func (e explanation) print(w io.Writer) {
 		}
 		row(w, x.Node, x.Address, x.State, x.Reason, inWords(x))
 	}
-	for _, g := range overview.GroupByReason(others) {
+	for _, g := range clusterstatus.GroupByReason(others) {
 		fmt.Fprintf(w, "Not selected: %s\n", g.Names())
 	}
 	if len(e.Causes) > 0 {
@@ -173,7 +174,7 @@ func (e explanation) print(w io.Writer) {
 	e.Advice.print(w)
 }
 
-func inWords(x overview.Entry) string {
+func inWords(x clusterstatus.Entry) string {
 	words := x.Message
 	if x.Up() && words == "" {
 		words = "healthy, and announced to " + strings.Join(x.Peers, " and ")

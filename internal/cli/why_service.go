@@ -16,10 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/overview"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/clusterstatus"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/service"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // serviceExplanation is what why says of a Service.
@@ -79,7 +79,7 @@ func readService(ctx context.Context, c client.Client, name client.ObjectKey) (*
 
 // explainService works out from the API what each agent does, by the agents' own
 // rules. Their reports add only what the API cannot show.
-func explainService(c overview.Cluster, svc *corev1.Service, endpoints []discoveryv1.EndpointSlice, node string) serviceExplanation {
+func explainService(c clusterstatus.Cluster, svc *corev1.Service, endpoints []discoveryv1.EndpointSlice, node string) serviceExplanation {
 	s := service.Read(svc)
 	e := serviceExplanation{Service: s.String(), Addresses: s.Addresses, Policy: string(svc.Spec.ExternalTrafficPolicy), Advice: advice{}}
 	e.fault(service.Granted(svc).Fault)
@@ -90,7 +90,7 @@ func explainService(c overview.Cluster, svc *corev1.Service, endpoints []discove
 		return e
 	}
 	if !s.Labels.Has(v1alpha1.ServiceLabel) {
-		e.fault(plan.Because(v1alpha1.ReasonNotLabelled, "the Service lacks the label %s, so agents do not see it", v1alpha1.ServiceLabel))
+		e.fault(reason.Because(reason.NotLabelled, "the Service lacks the label %s, so agents do not see it", v1alpha1.ServiceLabel))
 		return e
 	}
 	var seen []*service.Slice
@@ -98,14 +98,14 @@ func explainService(c overview.Cluster, svc *corev1.Service, endpoints []discove
 		if _, ok := endpoints[i].Labels[v1alpha1.ServiceLabel]; ok {
 			seen = append(seen, service.ReadSlice(&endpoints[i]))
 		} else {
-			e.fault(plan.Because(v1alpha1.ReasonNotLabelled, "EndpointSlice %s lacks the label %s, so agents do not see it", endpoints[i].Name, v1alpha1.ServiceLabel))
+			e.fault(reason.Because(reason.NotLabelled, "EndpointSlice %s lacks the label %s, so agents do not see it", endpoints[i].Name, v1alpha1.ServiceLabel))
 		}
 	}
 	for _, o := range c.Advertisements {
 		if selectsService(o, s) {
 			x := explainServiceRoutes(c, o, s, seen, node)
 			for _, entry := range x.Nodes {
-				if entry.Reason != v1alpha1.ReasonNotSelected {
+				if entry.Reason != reason.NotSelected {
 					e.Advice.add(entry.Reason)
 				}
 			}
@@ -116,35 +116,35 @@ func explainService(c overview.Cluster, svc *corev1.Service, endpoints []discove
 		}
 	}
 	if e.Advertisements == nil {
-		e.fault(plan.Because(v1alpha1.ReasonNoAdvertisement, "no VIPAdvertisement has a services selector that matches the Service's labels"))
+		e.fault(reason.Because(reason.NoAdvertisement, "no VIPAdvertisement has a services selector that matches the Service's labels"))
 	}
 	return e
 }
 
-func whyUnallocated(svc *corev1.Service) plan.Why {
+func whyUnallocated(svc *corev1.Service) reason.Why {
 	switch class := ptr.Deref(svc.Spec.LoadBalancerClass, ""); {
 	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
-		return plan.Because(v1alpha1.ReasonOtherClass, "its type is %s", svc.Spec.Type)
+		return reason.Because(reason.OtherClass, "its type is %s", svc.Spec.Type)
 	case class == "":
-		return plan.Because(v1alpha1.ReasonOtherClass, "it has no loadBalancerClass, and no manager with --default-load-balancer has seen it")
+		return reason.Because(reason.OtherClass, "it has no loadBalancerClass, and no manager with --default-load-balancer has seen it")
 	case class != v1alpha1.LoadBalancerClass:
-		return plan.Because(v1alpha1.ReasonOtherClass, "its loadBalancerClass is %s", class)
+		return reason.Because(reason.OtherClass, "its loadBalancerClass is %s", class)
 	}
-	return plan.Because(v1alpha1.ReasonAwaitingManager, "the manager has not looked at the Service yet")
+	return reason.Because(reason.AwaitingManager, "the manager has not looked at the Service yet")
 }
 
 // selectsService is true of any advertisement of Services that only files define, whose selector is unknown.
-func selectsService(o overview.Object, s *service.Service) bool {
+func selectsService(o clusterstatus.Object, s *service.Service) bool {
 	obj, ok := o.Resource.(*v1alpha1.VIPAdvertisement)
 	if !ok {
 		return slices.Contains(o.Addresses, v1alpha1.IPv4Services) || slices.Contains(o.Addresses, v1alpha1.IPv6Services)
 	}
-	adv, _ := model.ParseAdvertisement(obj) // the nodes report any error
+	adv, _ := spec.ParseAdvertisement(obj) // the nodes report any error
 	return adv.Services != nil && adv.Services.Matches(s.Labels)
 }
 
-func explainServiceRoutes(c overview.Cluster, o overview.Object, s *service.Service, seen []*service.Slice, only string) explanation {
-	byNode := map[string][]overview.Entry{}
+func explainServiceRoutes(c clusterstatus.Cluster, o clusterstatus.Object, s *service.Service, seen []*service.Slice, only string) explanation {
+	byNode := map[string][]clusterstatus.Entry{}
 	for _, entry := range o.Entries {
 		byNode[entry.Node] = append(byNode[entry.Node], entry)
 	}
@@ -156,14 +156,14 @@ func explainServiceRoutes(c overview.Cluster, o overview.Object, s *service.Serv
 				continue
 			}
 			entry := serviceEntry(byNode[n.Name], addr)
-			if entry.Reason != v1alpha1.ReasonNotSelected {
+			if entry.Reason != reason.NotSelected {
 				selected[n.Name] = true
 			}
 			if entry.Peers != nil {
 				if why := cmp.Or(s.Withholds(endpoints, n.Name), heldOn(n, o.Name, addr)); !why.OK() {
 					entry.State, entry.Reason, entry.Message, entry.Peers = string(v1alpha1.VIPWithdrawn), why.Reason, why.Message, nil
-					if why.Reason == v1alpha1.ReasonProgressing {
-						entry.State = overview.StateUnknown
+					if why.Reason == reason.Progressing {
+						entry.State = clusterstatus.StateUnknown
 					}
 				} else if s.Local && entry.Up() {
 					entry.Message = fmt.Sprintf("announced to %s; ready endpoints here: %d", strings.Join(entry.Peers, " and "), endpoints.Ready[n.Name])
@@ -183,34 +183,34 @@ func explainServiceRoutes(c overview.Cluster, o overview.Object, s *service.Serv
 }
 
 // serviceEntry picks a node's entry for addr's family. Until it has had such a route, it has only another.
-func serviceEntry(entries []overview.Entry, addr netip.Addr) overview.Entry {
+func serviceEntry(entries []clusterstatus.Entry, addr netip.Addr) clusterstatus.Entry {
 	family := v1alpha1.IPv6Services
 	if addr.Is4() {
 		family = v1alpha1.IPv4Services
 	}
-	entry := entries[max(0, slices.IndexFunc(entries, func(e overview.Entry) bool { return e.Address == family }))]
+	entry := entries[max(0, slices.IndexFunc(entries, func(e clusterstatus.Entry) bool { return e.Address == family }))]
 	entry.Address = addr.String()
 	return entry
 }
 
-func heldOn(n overview.Node, advertisement string, addr netip.Addr) (why plan.Why) {
+func heldOn(n clusterstatus.Node, advertisement string, addr netip.Addr) (why reason.Why) {
 	for _, v := range n.Report.VIPs {
 		if v.Advertisement != advertisement {
 			continue
 		}
 		for _, h := range v.Held {
 			if h.Address == addr.String() {
-				return plan.Why{Reason: h.Reason, Message: h.Message}
+				return reason.Why{Reason: h.Reason, Message: h.Message}
 			}
 		}
 		if len(v.Held) == v1alpha1.MaxHeld {
-			why = plan.Because(v1alpha1.ReasonProgressing, "the node holds back more addresses than it lists; the first because %s", v.Held[0].Message)
+			why = reason.Because(reason.Progressing, "the node holds back more addresses than it lists; the first because %s", v.Held[0].Message)
 		}
 	}
 	return why
 }
 
-func (e *serviceExplanation) fault(why plan.Why) {
+func (e *serviceExplanation) fault(why reason.Why) {
 	if !why.OK() {
 		e.Faults = append(e.Faults, serviceFault(why))
 		e.Advice.add(why.Reason)

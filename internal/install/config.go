@@ -12,13 +12,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/manifest"
-	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/spec"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 // Config is a configuration that is complete with no cluster to ask.
 type Config struct {
-	model     model.Config
+	model     spec.Config
 	resources []resource
 }
 
@@ -55,7 +55,7 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 		return metav1.ObjectMeta{Name: m.Name, Labels: m.Labels, Annotations: annotations}
 	}
 
-	secrets := model.Secrets{}
+	secrets := spec.Secrets{}
 	for _, ref := range c.model.SecretRefs() {
 		value, err := c.model.Secrets.Get(ref)
 		if err != nil {

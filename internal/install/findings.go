@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // Finding is something in an install-config that stands in the way of the install.
@@ -21,7 +21,7 @@ type Finding struct {
 func (f Finding) String() string { return f.Problem + "\n  fix: " + f.Fix }
 
 // findings judges ic together with the config that is to go with it.
-func (ic *InstallConfig) findings(c model.Config) []Finding {
+func (ic *InstallConfig) findings(c spec.Config) []Finding {
 	return slices.Concat(ic.loadBalancerFindings(), ic.keyFindings(), ic.vipFindings(c),
 		ic.rackFindings(c.Peers), ic.pxeFindings(c.Peers), ic.bootstrapFindings(c.Peers))
 }
@@ -66,7 +66,7 @@ func (ic *InstallConfig) keyFindings() (found []Finding) {
 }
 
 // vipFindings looks for VIPs that their neighbours would ask for by ARP, which no agent answers.
-func (ic *InstallConfig) vipFindings(c model.Config) (found []Finding) {
+func (ic *InstallConfig) vipFindings(c spec.Config) (found []Finding) {
 	const fix = "take the VIPs from a range that belongs to no rack"
 	for _, a := range c.Advertisements {
 		for _, vip := range a.Addresses {
@@ -83,7 +83,7 @@ func (ic *InstallConfig) vipFindings(c model.Config) (found []Finding) {
 }
 
 // rackFindings compares the machine networks with the racks that hosts and peers reveal.
-func (ic *InstallConfig) rackFindings(peers []model.Peer) (found []Finding) {
+func (ic *InstallConfig) rackFindings(peers []spec.Peer) (found []Finding) {
 	for _, m := range ic.hosts {
 		if len(m.addresses) > 0 && !slices.ContainsFunc(m.addresses, func(a netip.Prefix) bool { return ic.inMachineNetwork(a.Addr()) }) {
 			found = append(found, Finding{false,
@@ -110,7 +110,7 @@ func (ic *InstallConfig) rackFindings(peers []model.Peer) (found []Finding) {
 	return found
 }
 
-func (ic *InstallConfig) pxeFindings(peers []model.Peer) []Finding {
+func (ic *InstallConfig) pxeFindings(peers []spec.Peer) []Finding {
 	var networks []netip.Addr
 	for _, n := range ic.machineNetworks {
 		networks = append(networks, n.Addr())
@@ -124,7 +124,7 @@ func (ic *InstallConfig) pxeFindings(peers []model.Peer) []Finding {
 		"unless you have that, set " + ic.key("provisioningNetwork") + " to Disabled and give each host a virtual-media BMC address, such as redfish-virtualmedia://"}}
 }
 
-func (ic *InstallConfig) bootstrapFindings(peers []model.Peer) []Finding {
+func (ic *InstallConfig) bootstrapFindings(peers []spec.Peer) []Finding {
 	const fix = "add the switches of the bootstrap machine's rack with --peer, or use --peer-default-gateway"
 	if !ic.bootstrapIP.IsValid() {
 		if ic.hasHostPeers() && (ic.bgp == nil || len(ic.bgp.Peers) == 0) && !hasPeer(peers, netip.Prefix{}) {
@@ -193,9 +193,9 @@ func mostInOneFamily(addrs []netip.Addr) int {
 }
 
 // isDirect reports whether p serves only the subnet that holds its address.
-func isDirect(p model.Peer) bool { return p.Address.IsGlobalUnicast() && !p.Multihop }
+func isDirect(p spec.Peer) bool { return p.Address.IsGlobalUnicast() && !p.Multihop }
 
-func directPeers(peers []model.Peer) (addrs []netip.Addr) {
+func directPeers(peers []spec.Peer) (addrs []netip.Addr) {
 	for _, p := range peers {
 		if isDirect(p) {
 			addrs = append(addrs, p.Address)
@@ -205,6 +205,6 @@ func directPeers(peers []model.Peer) (addrs []netip.Addr) {
 }
 
 // hasPeer reports whether a host in network may have a peer.
-func hasPeer(peers []model.Peer, network netip.Prefix) bool {
-	return slices.ContainsFunc(peers, func(p model.Peer) bool { return !isDirect(p) || network.Contains(p.Address) })
+func hasPeer(peers []spec.Peer, network netip.Prefix) bool {
+	return slices.ContainsFunc(peers, func(p spec.Peer) bool { return !isDirect(p) || network.Contains(p.Address) })
 }

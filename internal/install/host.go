@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"anyvip.dev/anyvip/internal/statedir"
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 )
 
 // Where the agent lives on a host. The DaemonSet mounts the same two folders.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/manifest"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 const (

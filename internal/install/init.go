@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"anyvip.dev/anyvip/internal/manifest"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 // InitOptions are the flags of "anyvip init".

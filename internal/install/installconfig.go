@@ -13,7 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"anyvip.dev/anyvip/internal/manifest"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 const maxInstallConfig = 4 << 20

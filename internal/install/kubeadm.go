@@ -4,7 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 
-	"anyvip.dev/anyvip/internal/statedir"
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 )
 
 // Kubeadm returns the files, by absolute path, with which a kubelet runs the agent as a static pod.

@@ -12,8 +12,8 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/config"
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 const (
@@ -80,9 +80,9 @@ func (c *Config) manifests(image string, operator bool) ([]File, error) {
 // checkOpenShift refuses a config with which the install would hang.
 // installConfig is the installer's copy of that file, or empty.
 func (c *Config) checkOpenShift(installConfig string) error {
-	i := slices.IndexFunc(c.model.Advertisements, func(a model.Advertisement) bool { return a.Name == plan.BootstrapAdvertisement })
+	i := slices.IndexFunc(c.model.Advertisements, func(a spec.Advertisement) bool { return a.Name == decide.BootstrapAdvertisement })
 	if i < 0 {
-		return fmt.Errorf("the config has no VIPAdvertisement named %q, which is the one that the bootstrap machine announces", plan.BootstrapAdvertisement)
+		return fmt.Errorf("the config has no VIPAdvertisement named %q, which is the one that the bootstrap machine announces", decide.BootstrapAdvertisement)
 	}
 	api := c.model.Advertisements[i]
 	switch {
@@ -94,7 +94,7 @@ func (c *Config) checkOpenShift(installConfig string) error {
 		return errors.New("VIPAdvertisement api needs healthChecks, or the bootstrap machine would never give up the VIP")
 	case api.Suspend:
 		return errors.New("VIPAdvertisement api is suspended")
-	case !slices.ContainsFunc(c.model.Peers, func(p model.Peer) bool { return p.Nodes.Matches(master.Labels) && api.Peers.Matches(p.Labels) }):
+	case !slices.ContainsFunc(c.model.Peers, func(p spec.Peer) bool { return p.Nodes.Matches(master.Labels) && api.Peers.Matches(p.Labels) }):
 		return fmt.Errorf("no BGPPeer both carries VIPAdvertisement api and selects the masters, whose only labels before they join are %s", master.Labels)
 	case installConfig == "":
 		return nil
@@ -107,7 +107,7 @@ func (c *Config) checkOpenShift(installConfig string) error {
 }
 
 // checkAgainst refuses an install-config that the installer has accepted, but that cannot work with c.
-func (ic *InstallConfig) checkAgainst(c model.Config, api model.Advertisement) error {
+func (ic *InstallConfig) checkAgainst(c spec.Config, api spec.Advertisement) error {
 	errs := []error{ic.checkPlatform()}
 	if ic.bgp != nil {
 		errs = append(errs, fmt.Errorf("%s starts a second BGP speaker: remove it and create the manifests again", ic.key("bgpVIPConfig")))
@@ -123,7 +123,7 @@ func (ic *InstallConfig) checkAgainst(c model.Config, api model.Advertisement) e
 		}
 	}
 	for _, vip := range ic.ingress {
-		if !slices.ContainsFunc(c.Advertisements, func(a model.Advertisement) bool { return slices.Contains(a.Addresses, vip) }) {
+		if !slices.ContainsFunc(c.Advertisements, func(a spec.Advertisement) bool { return slices.Contains(a.Addresses, vip) }) {
 			errs = append(errs, fmt.Errorf("the cluster's ingress VIP %s is in no VIPAdvertisement", vip))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // bgpVIPConfig and bgpPeer are OpenShift's own way to list peers in install-config.yaml.
@@ -103,8 +103,8 @@ func (o *InitOptions) peers() (peerList, error) {
 		if err != nil {
 			return nil, err
 		}
-		if errs = append(errs, list.add(p)); len(list) > model.MaxPeers {
-			return nil, fmt.Errorf("there are more peers than the limit of %d", model.MaxPeers)
+		if errs = append(errs, list.add(p)); len(list) > spec.MaxPeers {
+			return nil, fmt.Errorf("there are more peers than the limit of %d", spec.MaxPeers)
 		}
 	}
 	if len(list) == 0 {

@@ -8,8 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 // Slice is an EndpointSlice.
@@ -93,12 +92,12 @@ func Failed(all []*Slice, node string) (failed bool) {
 }
 
 // Withholds says why the Service's endpoints keep a node from announcing it.
-func (s *Service) Withholds(e Endpoints, node string) plan.Why {
+func (s *Service) Withholds(e Endpoints, node string) reason.Why {
 	switch {
 	case !e.Serving:
-		return plan.Why{Reason: v1alpha1.ReasonNoEndpoints, Message: "no endpoint of the Service is serving"}
+		return reason.Why{Reason: reason.NoEndpoints, Message: "no endpoint of the Service is serving"}
 	case s.Local && e.Ready[node] == 0:
-		return plan.Why{Reason: v1alpha1.ReasonNoLocalEndpoints, Message: "externalTrafficPolicy is Local, and the node has no ready endpoint"}
+		return reason.Why{Reason: reason.NoLocalEndpoints, Message: "externalTrafficPolicy is Local, and the node has no ready endpoint"}
 	}
-	return plan.Why{}
+	return reason.Why{}
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 // Grant is what the manager gave a Service. It is kept in status, which a tenant
@@ -23,7 +23,7 @@ type Grant struct {
 	// a change of that wish, which moves the Service, from a change of the pools.
 	Pool string
 	// Fault says why the addresses are not what the Service asks for.
-	Fault plan.Why
+	Fault reason.Why
 }
 
 const fromPool = " from AddressPool "
@@ -35,11 +35,11 @@ func Granted(svc *corev1.Service) (g Grant) {
 	if c == nil {
 		return g
 	} else if c.Status != metav1.ConditionTrue {
-		return Grant{Fault: plan.Why{Reason: v1alpha1.Reason(c.Reason), Message: c.Message}}
+		return Grant{Fault: reason.Why{Reason: v1alpha1.Reason(c.Reason), Message: c.Message}}
 	}
 	list, fault, faulty := strings.Cut(c.Message, "; ")
 	if faulty {
-		g.Fault = plan.Why{Reason: v1alpha1.Reason(c.Reason), Message: fault}
+		g.Fault = reason.Why{Reason: v1alpha1.Reason(c.Reason), Message: fault}
 	}
 	list, g.Pool, _ = strings.Cut(list, fromPool)
 	named := strings.Split(list, ", ")
@@ -60,7 +60,7 @@ func (g Grant) Write(svc *corev1.Service) metav1.Condition {
 	if names != nil {
 		c.Status, c.Message = metav1.ConditionTrue, strings.TrimSuffix(strings.Join(names, ", ")+fromPool+g.Pool, fromPool)
 		if g.Fault.OK() {
-			c.Reason = string(v1alpha1.ReasonAllocated)
+			c.Reason = string(reason.Allocated)
 		} else {
 			c.Message += "; " + g.Fault.Message
 		}

@@ -11,12 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/plan"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 func TestOnlyWhatTheManagerNamedIsGranted(t *testing.T) {
 	svc := &corev1.Service{}
-	Grant{[]netip.Addr{netip.MustParseAddr("10.0.0.1")}, "p", plan.Because(v1alpha1.ReasonAddressNotAllowed, "x; y, 10.9.9.9")}.Write(svc)
+	Grant{[]netip.Addr{netip.MustParseAddr("10.0.0.1")}, "p", reason.Because(reason.AddressNotAllowed, "x; y, 10.9.9.9")}.Write(svc)
 	svc.Status.LoadBalancer.Ingress = append(svc.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: "10.9.9.9"})
 	if got := fmt.Sprint(Granted(svc)); got != "{[10.0.0.1] p {AddressNotAllowed x; y, 10.9.9.9}}" {
 		t.Errorf("read back %s", got)

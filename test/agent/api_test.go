@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -18,7 +19,7 @@ func TestAPIVIPNeedsNoAPI(t *testing.T) {
 
 	// The agent's kubeconfig points at the VIP, which only the agent can bring up.
 	agent := master.StartAgent(f.Peers(lab.PatientBFD)+checked("api", lab.VIP, `http: {url: "https://localhost:6443/readyz"}`), "--kubeconfig", viaVIP)
-	agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonBackendRefused)
+	agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, reason.BackendRefused)
 	api := master.StartAPIServer(master.StartEtcd())
 	api.WaitReady()
 	f.Client.WaitAnswers("https://"+lab.VIP+":6443/readyz", "master")
@@ -27,7 +28,7 @@ func TestAPIVIPNeedsNoAPI(t *testing.T) {
 	api.Kubectl("", "wait", "--for=condition=Established", "crd", "--all")
 	agent = forbidden.StartAgent(f.Peers(lab.PatientBFD)+static("other", otherVIP), "--kubeconfig", f.Kubeconfig(api.URL, "nobody"))
 	leaf.WaitVia(otherVIP, "forbidden")
-	if p := agent.WaitProblem(v1alpha1.ReasonAPIUnreachable); !strings.Contains(p.Message, "forbidden") {
+	if p := agent.WaitProblem(reason.APIUnreachable); !strings.Contains(p.Message, "forbidden") {
 		t.Errorf("the problem does not name the refusal: %+v", p)
 	}
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -43,21 +44,21 @@ func TestChecks(t *testing.T) {
 		reason v1alpha1.Reason
 	}{
 		{"tcp: {port: 80}", ""},
-		{"tcp: {port: 82}", v1alpha1.ReasonBackendRefused},
-		{"tcp: {port: 80}}, {tcp: {port: 82}", v1alpha1.ReasonBackendRefused},
+		{"tcp: {port: 82}", reason.BackendRefused},
+		{"tcp: {port: 80}}, {tcp: {port: 82}", reason.BackendRefused},
 		{get("http://[::1]/"), ""},
 		{get("http://" + n1.Addr.String() + "/"), ""},
-		{get("http://" + n2.Addr.String() + "/readyz"), v1alpha1.ReasonTargetNotLocal},
-		{get("http://localhost:81/"), v1alpha1.ReasonBackendNotReady},
+		{get("http://" + n2.Addr.String() + "/readyz"), reason.TargetNotLocal},
+		{get("http://localhost:81/"), reason.BackendNotReady},
 		{get("https://localhost:6445/"), ""},
-		{get("https://" + n1.Addr.String() + ":6443/"), v1alpha1.ReasonCheckTLSError},
+		{get("https://" + n1.Addr.String() + ":6443/"), reason.CheckTLSError},
 		{get("https://localhost:6443/", trust), ""},
-		{get("https://localhost:6445/", "ca: {file: "+r.NewCA("other").CertFile+"}", cert, token), v1alpha1.ReasonCheckTLSError},
-		{get("https://localhost:6444/"), v1alpha1.ReasonCheckUnauthorized},
+		{get("https://localhost:6445/", "ca: {file: "+r.NewCA("other").CertFile+"}", cert, token), reason.CheckTLSError},
+		{get("https://localhost:6444/"), reason.CheckUnauthorized},
 		{get("https://localhost:6444/", trust, cert), ""},
 		{get("https://localhost:6444/", trust, token), ""},
 		{get("https://localhost:6444/", trust, "token: {secretRef: {name: probe, key: token}}"), ""},
-		{get("https://localhost:6444/", trust, "token: {file: "+n1.Dir+"/later}"), v1alpha1.ReasonCredentialsMissing},
+		{get("https://localhost:6444/", trust, "token: {file: "+n1.Dir+"/later}"), reason.CredentialsMissing},
 	}
 	address := func(i int) string { return fmt.Sprint("10.200.1.", i+1) }
 	config := r.Peers(lab.PatientBFD) + lab.Secret("probe", "token", "t0ken")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -28,9 +29,9 @@ func TestSickBackendFailsOverAndReturns(t *testing.T) {
 			reason v1alpha1.Reason
 			inject func()
 		}{
-			{v1alpha1.ReasonBackendNotReady, func() { n1.Backend.Fail(http.StatusInternalServerError) }},
-			{v1alpha1.ReasonBackendRefused, n1.Backend.Kill},
-			{v1alpha1.ReasonBackendTimeout, n1.Backend.Freeze},
+			{reason.BackendNotReady, func() { n1.Backend.Fail(http.StatusInternalServerError) }},
+			{reason.BackendRefused, n1.Backend.Kill},
+			{reason.BackendTimeout, n1.Backend.Freeze},
 		} {
 			t.Log(fault.reason)
 			// Like a kubelet's watch, these only read.
@@ -83,7 +84,7 @@ func TestSilentNodeFailsOverByBFDDespiteGracefulRestart(t *testing.T) {
 		n1.Rack.Leaf.WaitVia(lab.VIP)
 		f.Client.WaitAnswers(lab.URL, "n2")
 		neighbour.WaitAnswers(lab.URL6, "n2")
-		n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonNoSession)
+		n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, reason.NoSession)
 
 		n1.Reconnect()
 		f.Client.WaitAnswers(lab.URL, "n1", "n2")
@@ -106,7 +107,7 @@ func TestUnreadyBackendDrainsWithoutLoss(t *testing.T) {
 		r.announce(r.config("drainTime: 10m"))
 		r.n1.Backend.Unready(http.StatusServiceUnavailable)
 		r.waitVia("n2")
-		r.n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPDraining, v1alpha1.ReasonBackendNotReady)
+		r.n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPDraining, reason.BackendNotReady)
 		r.Wait(func() error {
 			paths := r.leaf.Paths(lab.VIP)
 			if len(paths) != 2 || !slices.Contains(paths[0].Communities, "65535:0") || len(paths[0].ASPath) <= len(paths[1].ASPath) {
@@ -142,7 +143,7 @@ func TestSharedFaultKeepsAPath(t *testing.T) {
 				s.Backend.Unready(http.StatusInternalServerError)
 			}
 			for _, s := range servers {
-				s.Agent.WaitVIP(lab.VIP, v1alpha1.VIPLastResort, v1alpha1.ReasonBackendNotReady)
+				s.Agent.WaitVIP(lab.VIP, v1alpha1.VIPLastResort, reason.BackendNotReady)
 			}
 			if slices.ContainsFunc(changes(), func(c lab.Change) bool { return c.Via == nil }) {
 				t.Errorf("every path went: %v", changes())
@@ -172,7 +173,7 @@ func TestSlowSurvivorDoesNotFlap(t *testing.T) {
 	r.waitVia("n1")
 
 	r.n1.Backend.Slow(1500 * time.Millisecond)
-	r.n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPLastResort, v1alpha1.ReasonBackendSlow)
+	r.n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPLastResort, reason.BackendSlow)
 	r.waitVia("n1")
 	defer r.leaf.Hold(lab.VIP)()
 	load := r.Client.StartLoad(lab.URL, lab.LoadOptions{PerSecond: 10})
@@ -208,7 +209,7 @@ func TestNodeWithoutBackendUsesTheOthers(t *testing.T) {
 	n2.Backend.Kill()
 	changes := r.leaf.Watch(lab.VIP)
 	lab.Announce(r.servers, r.config())
-	n2.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonBackendRefused)
+	n2.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, reason.BackendRefused)
 	n2.WaitAnswers(lab.URL, "n1")
 	n2.WaitAnswers(lab.URL6, "n1")
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -154,7 +155,7 @@ func TestNodesOwnAddressIsRefusedAsVIP(t *testing.T) {
 	r := newRack(t, lab.Options{}, 1)
 	r.announce(r.config() + static("own", r.n1.Addr.String()) + static("gateway", r.leaf.Addr.String()))
 	for _, address := range []string{r.n1.Addr.String(), r.leaf.Addr.String()} {
-		r.n1.Agent.WaitVIP(address, v1alpha1.VIPWithdrawn, v1alpha1.ReasonAddressConflict)
+		r.n1.Agent.WaitVIP(address, v1alpha1.VIPWithdrawn, reason.AddressConflict)
 		if paths := r.leaf.Paths(address); paths != nil {
 			t.Errorf("%s is announced: %+v", address, paths)
 		}

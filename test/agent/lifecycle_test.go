@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -53,7 +54,7 @@ func TestLeavingRefusesNoConnection(t *testing.T) {
 		}
 
 		leave(func() { n1.Configure(peers + lab.Advertisement(quickDrain, "suspend: true")) })
-		n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonSuspended)
+		n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, reason.Suspended)
 		n1.Configure(peers + lab.Advertisement(quickDrain))
 		f.Client.WaitAnswers(lab.URL, "n1", "n2")
 

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -36,8 +37,8 @@ func TestOneReasonShowsEverywhere(t *testing.T) {
 
 	r.n1.Backend.Kill()
 	r.leaf.Stop()
-	r.n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonBackendRefused)
-	r.n1.Agent.WaitSession("leaf1", v1alpha1.SessionDown, v1alpha1.ReasonPeerRefused)
+	r.n1.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, reason.BackendRefused)
+	r.n1.Agent.WaitSession("leaf1", v1alpha1.SessionDown, reason.PeerRefused)
 	metrics = r.n1.Page("/metrics")
 	for _, text := range []string{table(), metrics, r.n1.Agent.Log()} {
 		shows(text, "BackendRefused", "PeerRefused")

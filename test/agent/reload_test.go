@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -53,7 +54,7 @@ func TestBadReloadChangesNothing(t *testing.T) {
 		{"", "no resources"},
 	} {
 		r.n1.Configure(bad.file)
-		if p := r.n1.Agent.WaitProblem(v1alpha1.ReasonInvalidConfig); !strings.Contains(p.Message, bad.named) {
+		if p := r.n1.Agent.WaitProblem(reason.InvalidConfig); !strings.Contains(p.Message, bad.named) {
 			t.Errorf("%q is not named: %+v", bad.named, p)
 		}
 		r.n1.Backend.WaitProbes(2)

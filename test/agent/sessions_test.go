@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -71,8 +72,8 @@ func TestOneFileServesEveryRack(t *testing.T) {
 
 	for _, s := range servers {
 		leaf := s.Rack.Leaf
-		s.Agent.WaitVIP(otherVIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonNotSelected)
-		s.Agent.WaitVIP("10.200.0.3", v1alpha1.VIPWithdrawn, v1alpha1.ReasonNoPeer)
+		s.Agent.WaitVIP(otherVIP, v1alpha1.VIPWithdrawn, reason.NotSelected)
+		s.Agent.WaitVIP("10.200.0.3", v1alpha1.VIPWithdrawn, reason.NoPeer)
 		if sessions := s.Agent.WaitStatus(nil).Sessions; len(sessions) != 1 || sessions[0].Peer != leaf.Name {
 			t.Errorf("%s has sessions %+v", s.Name, sessions)
 		}
@@ -98,7 +99,7 @@ func TestPlainSwitchIsServedAtOnce(t *testing.T) {
 		r := newRack(t, lab.Options{Router: router, IPv4Only: true, NoBFD: true}, 1)
 		agent := r.n1.StartAgent(r.Peers() + lab.Advertisement())
 		r.Client.WaitAnswers(lab.URL, "n1")
-		agent.WaitVIP(lab.VIP6, v1alpha1.VIPWithdrawn, v1alpha1.ReasonFamilyMissing)
+		agent.WaitVIP(lab.VIP6, v1alpha1.VIPWithdrawn, reason.FamilyMissing)
 
 		// BFD that never comes up does no harm.
 		defer r.leaf.HoldSessions()()
@@ -116,7 +117,7 @@ func TestPassword(t *testing.T) {
 		r := newRack(t, lab.Options{Router: router, Password: password}, 1)
 		config := r.Peers(lab.PatientBFD, "passwordSecretRef: {name: tor-md5, key: key}") + lab.Advertisement()
 		agent := r.n1.StartAgent(config, "--log-level", "debug")
-		if s := agent.WaitSession("leaf1", v1alpha1.SessionDown, v1alpha1.ReasonSecretMissing); !strings.Contains(s.Message, "tor-md5") {
+		if s := agent.WaitSession("leaf1", v1alpha1.SessionDown, reason.SecretMissing); !strings.Contains(s.Message, "tor-md5") {
 			t.Errorf("the Secret is not named: %+v", s)
 		}
 		if dialled := r.n1.Run("ss", "-Htan", "dport", "179"); dialled != "" {
@@ -142,16 +143,16 @@ func TestSessionFaultsAreNamed(t *testing.T) {
 		return lab.Manifest("BGPPeer", "tor", append(spec, "localASN: 65101")...) + lab.Advertisement()
 	}
 	agent := r.n1.StartAgent(peer("address: 10.1.0.1", "peerASN: 64999"))
-	if s := agent.WaitSession("tor", v1alpha1.SessionDown, v1alpha1.ReasonWrongPeerASN); !strings.Contains(s.Message, "65001") {
+	if s := agent.WaitSession("tor", v1alpha1.SessionDown, reason.WrongPeerASN); !strings.Contains(s.Message, "65001") {
 		t.Errorf("the switch's AS is not named: %+v", s)
 	}
 	r.n1.Configure(peer("address: 10.1.0.1", "port: 1179"))
-	agent.WaitSession("tor", v1alpha1.SessionDown, v1alpha1.ReasonPeerRefused)
+	agent.WaitSession("tor", v1alpha1.SessionDown, reason.PeerRefused)
 	r.n1.Configure(peer("address: 10.1.0.99"))
-	agent.WaitSession("tor", v1alpha1.SessionDown, v1alpha1.ReasonPeerUnreachable)
-	agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonNoSession)
+	agent.WaitSession("tor", v1alpha1.SessionDown, reason.PeerUnreachable)
+	agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, reason.NoSession)
 	r.n1.Configure(peer("address: 10.9.0.1"))
-	agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonNoPeer)
+	agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, reason.NoPeer)
 	r.n1.Configure(peer("address: 10.1.0.1"))
 	r.waitVia("n1")
 }
@@ -176,14 +177,14 @@ func TestSessionReturnsUnaided(t *testing.T) {
 
 		t.Log("the switch restarts")
 		r.leaf.Stop()
-		r.n1.Agent.WaitSession("leaf1", v1alpha1.SessionDown, v1alpha1.ReasonPeerRefused)
+		r.n1.Agent.WaitSession("leaf1", v1alpha1.SessionDown, reason.PeerRefused)
 		r.leaf.Start()
 		r.waitAnswers("n1")
 
 		t.Log("the link goes down")
 		r.leaf.IP("link set n1 down")
 		r.waitVia()
-		r.n1.Agent.WaitSession("leaf1", v1alpha1.SessionDown, v1alpha1.ReasonPeerUnreachable)
+		r.n1.Agent.WaitSession("leaf1", v1alpha1.SessionDown, reason.PeerUnreachable)
 		if !testing.Short() {
 			time.Sleep(5 * time.Minute)
 		}

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -143,7 +143,7 @@ var faults = []fault{
 	}},
 	{"bad file", nil, atOnce, false, func(w *world, m *master, _ int) func() {
 		m.Configure(w.files + webAdvertisement("stray", "10.200.9.9") + "---\nkind: [")
-		m.Agent.WaitProblem(v1alpha1.ReasonInvalidConfig)
+		m.Agent.WaitProblem(reason.InvalidConfig)
 		return func() { m.Configure(w.files) }
 	}},
 	{"wrong AS for one switch", nil, byProbes, true, func(_ *world, m *master, uplink int) func() {

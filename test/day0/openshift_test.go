@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -225,7 +226,7 @@ func (c *openShift) handOver() {
 	c.api[c.bootstrap].Signal(syscall.SIGTERM)
 	c.waitMasters()
 	c.api[c.bootstrap].Kill()
-	c.waitVIP(c.bootstrap, lab.VIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonBootstrapDone)
+	c.waitVIP(c.bootstrap, lab.VIP, v1alpha1.VIPWithdrawn, reason.BootstrapDone)
 	// Its last steps call the API on the VIP, and hang if they reach the machine itself.
 	c.Wait(func() error {
 		_, err := c.bootstrap.Get(apiURL)
@@ -251,8 +252,8 @@ func (c *openShift) addWorkers() {
 	startRouter(c.masters[1], "internal")
 	worker := c.provision(2, "worker0", "worker")
 	worker.waitAgent()
-	c.waitVIP(worker, ingressVIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonBackendRefused)
-	c.waitVIP(c.masters[1], ingressVIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonWrongBackend)
+	c.waitVIP(worker, ingressVIP, v1alpha1.VIPWithdrawn, reason.BackendRefused)
+	c.waitVIP(c.masters[1], ingressVIP, v1alpha1.VIPWithdrawn, reason.WrongBackend)
 	startRouter(worker, "default")
 	c.Client.WaitAnswers(appsURL, "master0", "worker0")
 
@@ -267,10 +268,10 @@ func (c *openShift) addWorkers() {
 	})
 	load := c.Client.StartLoad(appsURL, lab.LoadOptions{PerSecond: 20})
 	api.Kubectl("", "delete", "node", "worker0")
-	c.waitVIP(worker, ingressVIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonNodeDrained)
+	c.waitVIP(worker, ingressVIP, v1alpha1.VIPWithdrawn, reason.NodeDrained)
 	// Its pod goes too, and the day-0 agent must not bring the VIP back.
 	pod.Stop()
-	c.waitVIP(worker, ingressVIP, v1alpha1.VIPWithdrawn, v1alpha1.ReasonNodeDrained)
+	c.waitVIP(worker, ingressVIP, v1alpha1.VIPWithdrawn, reason.NodeDrained)
 	worker.powerOff()
 	waitRequests(c.Lab, load, 20)
 	if report := load.Stop(); failingFor(report) > maxGap {

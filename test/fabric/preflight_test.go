@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"anyvip.dev/anyvip/internal/preflight"
+	"anyvip.dev/anyvip/internal/cli/preflight"
 	"anyvip.dev/anyvip/test/lab"
 )
 

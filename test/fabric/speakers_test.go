@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -43,7 +44,7 @@ func TestBesideAnotherSpeaker(t *testing.T) {
 		t.Log("from the same address")
 		undisturbed := leaf.HoldSessions()
 		agent := n1.StartAgent(f.Peers(lab.PatientBFD) + lab.Advertisement())
-		if s := agent.WaitSession("leaf1", v1alpha1.SessionDown, v1alpha1.ReasonSessionClash); !strings.Contains(s.Message, "bird") {
+		if s := agent.WaitSession("leaf1", v1alpha1.SessionDown, reason.SessionClash); !strings.Contains(s.Message, "bird") {
 			t.Errorf("the other speaker is not named: %+v", s)
 		}
 		undisturbed()
@@ -73,6 +74,6 @@ func TestTakenBFDPortIsNamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer other.Close()
-	n1.StartAgent(f.Peers()+lab.Advertisement()).WaitSession("leaf1", v1alpha1.SessionEstablished, v1alpha1.ReasonBFDPortInUse)
+	n1.StartAgent(f.Peers()+lab.Advertisement()).WaitSession("leaf1", v1alpha1.SessionEstablished, reason.BFDPortInUse)
 	answers(f.Client, "n1")
 }

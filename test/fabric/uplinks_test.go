@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -108,7 +109,7 @@ func TestUplinkWithStrictReversePathIsNotUsed(t *testing.T) {
 	n1, second := f.AddServers(1)[0], f.Racks[0].Leaves[1]
 	n1.Sysctl("net.ipv4.conf.all.rp_filter=1")
 	agent := n1.StartAgent(f.Peers(lab.PatientBFD) + lab.Advertisement())
-	if s := agent.WaitSession(second.Name, v1alpha1.SessionEstablished, v1alpha1.ReasonReversePathFilter); !strings.Contains(s.Message, "eth1") {
+	if s := agent.WaitSession(second.Name, v1alpha1.SessionEstablished, reason.ReversePathFilter); !strings.Contains(s.Message, "eth1") {
 		t.Errorf("the link is not named: %+v", s)
 	}
 	second.WaitVia(lab.VIP6, "n1")
@@ -126,7 +127,7 @@ func TestDefaultGatewayIsFollowed(t *testing.T) {
 	n1, leaves := f.AddServers(1)[0], f.Racks[0].Leaves
 	dropDefaultRoutes(n1.Node)
 	agent := n1.StartAgent(peers + lab.Advertisement())
-	agent.WaitSession("tor", v1alpha1.SessionDown, v1alpha1.ReasonNoNeighbor)
+	agent.WaitSession("tor", v1alpha1.SessionDown, reason.NoNeighbor)
 
 	n1.IP("route add default via %s", leaves[0].Addr)
 	f.Spine.WaitVia(lab.VIP, "leaf1a")

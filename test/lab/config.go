@@ -7,8 +7,8 @@ import (
 	"text/template"
 	"time"
 
-	"anyvip.dev/anyvip/internal/model"
-	"anyvip.dev/anyvip/internal/switchconf"
+	"anyvip.dev/anyvip/internal/cli/switchconf"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // The templates hold the fabric as it was before anyvip came.
@@ -54,7 +54,7 @@ func (s *Switch) rendered() string {
 	}
 	if !o.NoBFD {
 		// Quicker than any test's agent, whose interval therefore decides.
-		nodes.BFD = model.BFD{Interval: 50 * time.Millisecond, Multiplier: 3}
+		nodes.BFD = spec.BFD{Interval: 50 * time.Millisecond, Multiplier: 3}
 	}
 	var out strings.Builder
 	s.lab.must(switchconf.Render(&out, string(o.Router), switchconf.Switch{

@@ -14,7 +14,7 @@ const (
 	VIP6 = "2001:db8:ff::1"
 )
 
-// Options describe a fabric, whose leaves run what internal/switchconf renders.
+// Options describe a fabric, whose leaves run what internal/cli/switchconf renders.
 // The zero value is one FRR switch that speaks eBGP with BFD and graceful
 // restart, over IPv4 and IPv6, to any node on its subnet, and accepts any route.
 type Options struct {

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/hostset"
+	"anyvip.dev/anyvip/internal/metal3/hostset"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/lab"
 )

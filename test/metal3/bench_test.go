@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/hostset"
+	"anyvip.dev/anyvip/internal/metal3/hostset"
 	"anyvip.dev/anyvip/test/lab"
 )
 

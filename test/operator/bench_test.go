@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -98,7 +98,7 @@ func BenchmarkManager(b *testing.B) {
 		var samples []time.Duration
 		for i, node := range nodes[:11] {
 			start := time.Now()
-			c.report(node, 1, v1alpha1.ReasonBackendRefused)
+			c.report(node, 1, reason.BackendRefused)
 			c.waitStatus(vip, "api", fmt.Sprintf("%d/%d nodes", size-i-1, size))
 			samples = append(samples, time.Since(start))
 		}

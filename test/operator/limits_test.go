@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -24,7 +24,7 @@ func TestObjectsPastTheLimitAreRefusedAndOlderOnesStand(t *testing.T) {
 	s.Apply(many.String())
 	s.waitStatus(vip, "many31", "Ready=False/InvalidObject")
 	s.waitStatus(vip, "many30", "Ready=False/Suspended")
-	lab.Must(t, contains(s.nodes[0].agent.WaitProblem(v1alpha1.ReasonInvalidObject).Message, "more static addresses than the limit of 2000"))
+	lab.Must(t, contains(s.nodes[0].agent.WaitProblem(reason.InvalidObject).Message, "more static addresses than the limit of 2000"))
 	lab.Must(t, contains(s.nodes[0].Page("/metrics"), `transitions_total{advertisement="many00"`))
 
 	s.kubectl("delete", "vip", "many00")

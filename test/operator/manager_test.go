@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
@@ -69,7 +70,7 @@ func TestStatusFollowsTheNodes(t *testing.T) {
 	c.report(nodes[1], 2, "")
 
 	t.Log("a backend fails and returns")
-	c.report(nodes[2], 2, v1alpha1.ReasonBackendRefused)
+	c.report(nodes[2], 2, reason.BackendRefused)
 	c.waitStatus(vip, "api", "2/3 nodes announcing; Ready=True", "Degraded=True/BackendRefused: Withdrawn on n3: as the probe saw")
 	lab.Must(t, contains(c.mustAnyvip("status"), "api 10.200.0.1 API True 2/3 nodes announcing", "tor 10.0.0.1 API True 3/3 sessions",
 		"3/3 nodes reporting", "VIPAdvertisement api (BackendRefused): Withdrawn on n3"))
@@ -100,7 +101,7 @@ func TestStatusFollowsTheNodes(t *testing.T) {
 	c.kubectl("run", "agent", "-n", namespace, "--image=x", "--labels=app.kubernetes.io/name=anyvip-agent",
 		`--overrides={"spec": {"nodeName": "n2", "serviceAccountName": "anyvip-agent"}}`)
 	c.waitStatus(vip, "api", "1/3 nodes announcing", "the agent's pod is not ready")
-	c.report(nodes[0], 2, v1alpha1.ReasonBackendTimeout)
+	c.report(nodes[0], 2, reason.BackendTimeout)
 	c.waitStatus(vip, "api", "0/3 nodes announcing; Ready=False")
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -30,7 +31,7 @@ func TestF2APIOutage(t *testing.T) {
 	}
 	s.Apply(advertise("late", secondVIP))
 	for _, n := range s.nodes {
-		n.agent.WaitProblem(v1alpha1.ReasonAPIUnreachable)
+		n.agent.WaitProblem(reason.APIUnreachable)
 		n.Page("/healthz")
 	}
 	lab.Must(t, load.Stop().Err())
@@ -110,7 +111,7 @@ func TestRebootWithoutTheAPI(t *testing.T) {
 	}
 	s.startAgents()
 	s.nodes[1].agent.WaitStatus(func(s v1alpha1.NodeStatus) bool {
-		return len(s.VIPs) == 1 && s.VIPs[0].Reason == v1alpha1.ReasonNodeDrained && s.Sessions[0].State == v1alpha1.SessionEstablished
+		return len(s.VIPs) == 1 && s.VIPs[0].Reason == reason.NodeDrained && s.Sessions[0].State == v1alpha1.SessionEstablished
 	})
 	s.fabric.Client.WaitAnswers(vipURL, "n1")
 

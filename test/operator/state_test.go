@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -46,7 +46,7 @@ func TestOldAgentFindsNewerState(t *testing.T) {
 
 	t.Log("it runs from its files if it can read none, and leaves the state for a newer agent")
 	restartWith(`"format":1`, `"format":2`)
-	n.agent.WaitProblem(v1alpha1.ReasonStateError)
+	n.agent.WaitProblem(reason.StateError)
 	status := n.agent.WaitStatus(nil)
 	lab.Must(t, lab.Expect(len(status.VIPs) == 1, "it has %+v", status.VIPs))
 	n.agent.Stop()

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"anyvip.dev/anyvip/internal/manifest"
-	"anyvip.dev/anyvip/internal/model"
+	"anyvip.dev/anyvip/internal/spec"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
@@ -149,7 +149,7 @@ func TestAPIAndValidateAgree(t *testing.T) {
 		_, err := dryRun(t, s, object(peer, "x", aPeer+"nodeSelector: {matchLabels: {a: '*'}}"))
 		return lab.Expect(err != nil, "a bad selector is accepted")
 	})
-	config := func(doc []byte) model.Config {
+	config := func(doc []byte) spec.Config {
 		objects, err := manifest.Parse("case", bytes.NewReader(doc))
 		lab.Must(t, err)
 		return objects.Config

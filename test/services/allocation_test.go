@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -34,30 +35,30 @@ func TestAllocation(t *testing.T) {
 	c := startControl(t)
 	classless := c.create("classless", func(s *corev1.Service) { s.Spec.LoadBalancerClass = nil })
 	early := c.create("early", dualStack)
-	c.wantGrant(early, v1alpha1.ReasonNoPool)
+	c.wantGrant(early, reason.NoPool)
 	c.Apply(advertise("api", "addresses: [10.200.1.1]", "alwaysHealthy: true") +
 		lab.Manifest("AddressPool", "open", "cidrs: [10.200.1.0/30, '2001:db8:ff:1::/64']") +
 		lab.Manifest("AddressPool", "gold", "cidrs: [10.200.2.0/24]", "namespaceSelector: {matchLabels: {tier: gold}}", "autoAssign: false"))
-	c.wantGrant(early, v1alpha1.ReasonAllocated, "10.200.1.0", "2001:db8:ff:1::")
+	c.wantGrant(early, reason.Allocated, "10.200.1.0", "2001:db8:ff:1::")
 
 	t.Log("a full pool is told, and the next free address goes to who waits")
 	second, _ := c.expose("second")
 	third, _ := c.expose("third")
 	waiting := c.create("waiting")
-	c.wantGrant(waiting, v1alpha1.ReasonPoolExhausted)
+	c.wantGrant(waiting, reason.PoolExhausted)
 	c.waitOutput("Warning PoolExhausted", "get", "events", "--field-selector=involvedObject.name=waiting,reason=PoolExhausted", "-o", "jsonpath={.items[*]['type','reason']}")
 	c.waitOutput("4/4 IPv4 used, 1 IPv6 used", "get", "addresspool", "open")
 	c.waitWhy("service/default/waiting", "has no address", "PoolExhausted: no IPv4 address is free in AddressPool open", "Add a CIDR")
 	c.delete(second)
-	c.wantGrant(waiting, v1alpha1.ReasonAllocated, "10.200.1.2")
+	c.wantGrant(waiting, reason.Allocated, "10.200.1.2")
 
 	t.Log("a tenant gets neither a static VIP nor another's pool")
 	tenant := c.tenant()
 	gold := newService("gold", annotate(v1alpha1.ServiceAddressesAnnotation, "10.200.2.7"))
 	for svc, reason := range map[*corev1.Service]v1alpha1.Reason{
-		gold: v1alpha1.ReasonAddressNotAllowed,
-		newService("api", annotate(v1alpha1.ServiceAddressesAnnotation, "10.200.1.1")):          v1alpha1.ReasonAddressInUse,
-		newService("outside", func(s *corev1.Service) { s.Spec.LoadBalancerIP = "192.0.2.10" }): v1alpha1.ReasonAddressNotAllowed,
+		gold: reason.AddressNotAllowed,
+		newService("api", annotate(v1alpha1.ServiceAddressesAnnotation, "10.200.1.1")):          reason.AddressInUse,
+		newService("outside", func(s *corev1.Service) { s.Spec.LoadBalancerIP = "192.0.2.10" }): reason.AddressNotAllowed,
 	} {
 		lab.Must(t, tenant.Create(t.Context(), svc))
 		c.wantGrant(svc, reason)
@@ -75,20 +76,20 @@ func TestAllocation(t *testing.T) {
 		t.Error("a tenant changed an externalIP")
 	}
 	c.Admin.MustKubectl("", "label", "namespace", "default", "tier=gold")
-	c.wantGrant(gold, v1alpha1.ReasonAllocated, "10.200.2.7")
+	c.wantGrant(gold, reason.Allocated, "10.200.2.7")
 
 	t.Log("nothing moves when the pools change under another leader")
 	c.waitWhy("service/default/classless", "OtherClass")
 	c.manager.Stop(syscall.SIGTERM)
 	c.Apply(lab.Manifest("AddressPool", "open", "cidrs: [10.200.1.0/31, 10.200.3.0/24, '2001:db8:ff:1::/64']"))
 	c.startManager("--default-load-balancer")
-	c.wantGrant(classless, v1alpha1.ReasonAllocated, "10.200.3.0")
-	c.wantGrant(third, v1alpha1.ReasonAddressNotAllowed, "10.200.1.3")
-	c.wantGrant(early, v1alpha1.ReasonAllocated, "10.200.1.0", "2001:db8:ff:1::")
+	c.wantGrant(classless, reason.Allocated, "10.200.3.0")
+	c.wantGrant(third, reason.AddressNotAllowed, "10.200.1.3")
+	c.wantGrant(early, reason.Allocated, "10.200.1.0", "2001:db8:ff:1::")
 
 	t.Log("a new static VIP takes its address")
 	c.Apply(advertise("ingress", "addresses: [10.200.1.3]", "alwaysHealthy: true"))
-	c.wantGrant(third, v1alpha1.ReasonAllocated, "10.200.3.1")
+	c.wantGrant(third, reason.Allocated, "10.200.3.1")
 
 	t.Log("a Service that is no longer a load balancer keeps no trace")
 	c.Admin.MustKubectl("", "patch", "service", "third", "--patch", `{"spec":{"type":"ClusterIP"}}`)
@@ -97,7 +98,7 @@ func TestAllocation(t *testing.T) {
 		lab.Must(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(third), &svc))
 		return lab.Expect(len(svc.Labels)+len(svc.Status.Conditions) == 0, "it has %v and %v", svc.Labels, svc.Status)
 	})
-	c.wantGrant(c.create("next"), v1alpha1.ReasonAllocated, "10.200.3.1")
+	c.wantGrant(c.create("next"), reason.Allocated, "10.200.3.1")
 }
 
 // tenant may write Services in the default namespace.

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/service"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/lab"
@@ -58,7 +59,7 @@ func (s *scene) sync() {
 func (s *scene) boot() {
 	s.Apply(advertise("pods", "podCIDRs: true") + advertise("cluster-ips", "serviceCIDRs: true"))
 	web := s.create("web", dualStack)
-	addrs := s.waitGrant(web, v1alpha1.ReasonAllocated)
+	addrs := s.waitGrant(web, reason.Allocated)
 	s.web, s.web6 = addrs[0], addrs[1]
 	_, s.marker = s.expose("marker")
 	s.setPods("web", s.n1.pod(ready))
@@ -74,7 +75,7 @@ func (s *scene) boot() {
 	s.n2.startAgent()
 	s.leaf.WaitVia("10.244.2.0/24", "n2")
 	s.waitWhy("service/default/web", `n1 +`+s.web+` +Announced`, `n2 +`+s.web+` +Withdrawn +ProxyNotReady`)
-	s.n2.waitEntry("cluster-ips", v1alpha1.VIPWithdrawn, v1alpha1.ReasonProxyNotReady)
+	s.n2.waitEntry("cluster-ips", v1alpha1.VIPWithdrawn, reason.ProxyNotReady)
 	if !testing.Short() {
 		time.Sleep(15 * time.Second)
 	}
@@ -100,7 +101,7 @@ func (s *scene) boot() {
 	if !testing.Short() {
 		unchanged("a short hang")
 		s.n2.proxy.Kill()
-		s.n2.waitEntry("services", v1alpha1.VIPLastResort, v1alpha1.ReasonProxyNotReady)
+		s.n2.waitEntry("services", v1alpha1.VIPLastResort, reason.ProxyNotReady)
 		s.leaf.WaitVia(s.web, "n1")
 		s.n2.startProxy()
 		s.leaf.WaitVia(s.web, "n1", "n2")
@@ -251,7 +252,7 @@ func (s *scene) exclusion() {
 	// A drained node's pods, which are still to be evicted, must stay reachable.
 	pods := s.steady("10.244.2.0/24")
 	s.anyvip("drain", "n2", "--timeout=1m")
-	s.n2.waitEntry("services", v1alpha1.VIPWithdrawn, v1alpha1.ReasonNodeDrained)
+	s.n2.waitEntry("services", v1alpha1.VIPWithdrawn, reason.NodeDrained)
 	s.leaf.WaitVia(s.web, "n1")
 	s.leaf.WaitVia(apiserver.ServiceCIDR, "n1")
 	s.anyvip("undrain", "n2")
@@ -287,7 +288,7 @@ func (s *scene) outage() {
 		s.n2.agent = standIn
 		time.Sleep(30 * time.Second)
 		unchanged("a stand-in's first moments")
-		s.n2.waitEntry("services", v1alpha1.VIPWithdrawn, v1alpha1.ReasonNeedsAPI)
+		s.n2.waitEntry("services", v1alpha1.VIPWithdrawn, reason.NeedsAPI)
 		s.leaf.WaitVia(s.web, "n1")
 	}
 }

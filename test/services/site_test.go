@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/service"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/clitest"
@@ -108,7 +109,7 @@ func (c *control) waitGrant(svc *corev1.Service, reason v1alpha1.Reason) (addrs 
 func (c *control) expose(name string, options ...option) (*corev1.Service, string) {
 	c.t.Helper()
 	svc := c.create(name, options...)
-	return svc, c.waitGrant(svc, v1alpha1.ReasonAllocated)[0]
+	return svc, c.waitGrant(svc, reason.Allocated)[0]
 }
 
 // waitWhy waits until the CLI's explanation matches each pattern.

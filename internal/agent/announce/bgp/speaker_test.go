@@ -1,0 +1,253 @@
+package bgp
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
+
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
+)
+
+// These tests see each message on the wire, and play peers that FRR and BIRD will
+// not be. The suites under test/ use those two.
+
+type fakePeer struct {
+	*conn
+	t       *testing.T
+	speaker *Speaker
+	target  Target
+}
+
+// connect establishes a session from a new Speaker, in AS 4200000001, that starts with no End-of-RIB.
+func connect(t *testing.T, caps ...wire.ParameterCapabilityInterface) *fakePeer {
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	at := l.Addr().(*net.TCPAddr).AddrPort()
+	p := &fakePeer{t: t, speaker: NewSpeaker(Options{Changed: func() {}, Rival: func(netip.Addr, netip.AddrPort) string { return "" }})}
+	p.target = Target{Partial: true, Session: decide.Session{Remote: at.Addr().Unmap(), Peer: spec.Peer{
+		SessionOptions: spec.SessionOptions{Port: at.Port(), LocalASN: 4200000001, HoldTime: time.Minute, KeepaliveTime: time.Hour},
+	}}}
+	p.set(nil)
+	t.Cleanup(p.speaker.Close)
+	tcp, err := l.AcceptTCP()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { tcp.Close() })
+	p.conn = &conn{tcp: tcp, in: bufio.NewReader(tcp), holdTime: time.Minute}
+	open, _ := wire.NewBGPOpenMessage(65001, 90, netip.MustParseAddr("10.1.0.1"), nil)
+	if caps != nil {
+		open.Body.(*wire.BGPOpen).OptParams = []wire.OptionParameterInterface{wire.NewOptionParameterCapability(caps)}
+		p.offer.fourByteASN = true
+	}
+	p.say(open, wire.NewBGPKeepAliveMessage())
+	next[*wire.BGPOpen](p)
+	next[*wire.BGPKeepAlive](p)
+	return p
+}
+
+func dualStack() []wire.ParameterCapabilityInterface {
+	return []wire.ParameterCapabilityInterface{
+		wire.NewCapMultiProtocol(wire.RF_IPv4_UC), wire.NewCapMultiProtocol(wire.RF_IPv6_UC), wire.NewCapFourOctetASNumber(65001),
+	}
+}
+
+func (p *fakePeer) set(routes decide.Table) {
+	p.target.Routes = routes
+	p.speaker.Set([]Target{p.target})
+}
+
+func (p *fakePeer) say(messages ...*wire.BGPMessage) {
+	p.t.Helper()
+	if err := p.send(messages...); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func next[T wire.BGPBody](p *fakePeer) T {
+	p.t.Helper()
+	m, err := p.read(time.Minute)
+	body, ok := m.(T)
+	if !ok {
+		p.t.Fatalf("got %T, %v; want %T", m, err, body)
+	}
+	return body
+}
+
+func (p *fakePeer) await(what string, ok func(Status) bool) {
+	p.t.Helper()
+	for end := time.Now().Add(time.Minute); !ok(p.speaker.Status(p.target.ID())); time.Sleep(time.Millisecond) {
+		if time.Now().After(end) {
+			p.t.Fatalf("waiting for %s: %+v", what, p.speaker.Status(p.target.ID()))
+		}
+	}
+}
+
+func path4() *decide.Path {
+	return &decide.Path{NextHop: netip.MustParseAddr("10.1.0.11"), ASPath: []uint32{4200000001}}
+}
+
+func host4(n int) netip.Prefix {
+	return netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}), 32)
+}
+
+func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
+	p := connect(t, dualStack()...)
+	p.set(decide.Table{host4(1): path4()})
+	if u := next[*wire.BGPUpdate](p); len(u.NLRI) != 1 {
+		t.Fatalf("got %+v", u)
+	}
+	p.target.Partial = false
+	p.set(decide.Table{host4(1): path4(), host4(2): path4()})
+	if u := next[*wire.BGPUpdate](p); len(u.NLRI) != 1 || u.NLRI[0].NLRI.String() != "10.0.0.2/32" {
+		t.Fatalf("got %+v", u)
+	}
+	for _, want := range []wire.Family{wire.RF_IPv4_UC, wire.RF_IPv6_UC} {
+		if end, family := next[*wire.BGPUpdate](p).IsEndOfRib(); !end || family != want {
+			t.Fatalf("want End-of-RIB for %v", want)
+		}
+	}
+	p.set(decide.Table{host4(2): path4()})
+	if u := next[*wire.BGPUpdate](p); len(u.NLRI) != 0 || len(u.WithdrawnRoutes) != 1 || u.WithdrawnRoutes[0].NLRI.String() != "10.0.0.1/32" {
+		t.Fatalf("got %+v", u)
+	}
+	p.say(wire.NewBGPRouteRefreshMessage(wire.AFI_IP, 0, wire.SAFI_UNICAST))
+	if u := next[*wire.BGPUpdate](p); len(u.NLRI) != 1 || u.NLRI[0].NLRI.String() != "10.0.0.2/32" {
+		t.Fatalf("after a refresh: got %+v", u)
+	}
+	p.speaker.HandOver()
+	next[*wire.BGPUpdate](p) // the small step
+	u := next[*wire.BGPUpdate](p)
+	if len(u.NLRI) != 1 || !strings.Contains(fmt.Sprint(u.PathAttributes), "planned-shut") {
+		t.Errorf("with no graceful restart, a hand-over must first lower the route: got %+v", u)
+	}
+	if _, err := p.read(time.Minute); !errors.Is(err, io.EOF) {
+		t.Errorf("a hand-over must close with no NOTIFICATION: got %v", err)
+	}
+}
+
+func TestLargestUpdatesFit(t *testing.T) {
+	p := connect(t, dualStack()...)
+	path := &decide.Path{
+		NextHop: netip.MustParseAddr("fe80::b"), ASPath: slices.Repeat([]uint32{4200000001}, 64), Bandwidth: 1,
+		Communities: make([]uint32, 33), LargeCommunities: make([][3]uint32, 32),
+	}
+	routes := decide.Table{}
+	for i := range 1000 {
+		routes[netip.PrefixFrom(netip.AddrFrom16([16]byte{0x20, 1, 14: byte(i >> 8), 15: byte(i)}), 128)] = path
+	}
+	p.set(routes)
+	for got := 0; got < len(routes); {
+		for _, attr := range next[*wire.BGPUpdate](p).PathAttributes {
+			if reach, ok := attr.(*wire.PathAttributeMpReachNLRI); ok {
+				got += len(reach.Value)
+			}
+		}
+	}
+}
+
+func TestPeerWithNoCapabilities(t *testing.T) {
+	p := connect(t)
+	v6 := netip.MustParsePrefix("2001:db8::1/128")
+	p.set(decide.Table{host4(1): path4(), v6: {NextHop: netip.MustParseAddr("2001:db8:1::b")}})
+	var got []uint32
+	for _, attr := range next[*wire.BGPUpdate](p).PathAttributes {
+		switch a := attr.(type) {
+		case *wire.PathAttributeAsPath:
+			got = append(got, a.Value[0].GetAS()...)
+		case *wire.PathAttributeAs4Path:
+			got = append(got, a.Value[0].AS...)
+		}
+	}
+	if !slices.Equal(got, []uint32{wire.AS_TRANS, 4200000001}) {
+		t.Errorf("AS_PATH and AS4_PATH: %v", got)
+	}
+	p.await("the missing family", func(s Status) bool { return s.Cannot(false, &decide.Path{}).Reason == reason.FamilyMissing })
+}
+
+func TestHalfAMillionRoutesAreNotKept(t *testing.T) {
+	p := connect(t, dualStack()...)
+	heap := func() int {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int(m.HeapAlloc)
+	}
+	before, out := heap(), &sender{conn: p.conn}
+	announce := func(prefixes ...netip.Prefix) {
+		var nlris []wire.PathNLRI
+		for _, prefix := range prefixes {
+			nlri, _ := wire.NewIPAddrPrefix(prefix)
+			nlris = append(nlris, wire.PathNLRI{NLRI: nlri})
+		}
+		m, err := out.update(batch{path4(), wire.RF_IPv4_UC}, nlris)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.say(m)
+	}
+	for i := range 1000 {
+		var prefixes []netip.Prefix
+		for j := range 500 {
+			prefixes = append(prefixes, host4(i*500+j))
+		}
+		announce(prefixes...)
+	}
+	announce(netip.MustParsePrefix("0.0.0.0/0"))
+	p.await("the default route", func(s Status) bool { return s.Gateway4 == p.target.Remote })
+	if grown := heap() - before; grown > 1<<20 {
+		t.Errorf("the heap grew by %d bytes", grown)
+	}
+}
+
+func TestRouterIDsWithoutIPv4(t *testing.T) {
+	seen := map[netip.Addr]bool{}
+	for i := range 500 {
+		local := netip.AddrFrom16([16]byte{0xfe, 0x80, 14: byte(i >> 8), 15: byte(i)})
+		id := routerID(local, "localhost")
+		if !id.IsGlobalUnicast() || seen[id] || id != routerID(local, "localhost") || id == routerID(local, "other") {
+			t.Fatalf("%v gives %v", local, id)
+		}
+		seen[id] = true
+	}
+}
+
+// FuzzPeerInput feeds a peer's bytes to all that looks inside its messages.
+func FuzzPeerInput(f *testing.F) {
+	open, _ := openMessage(decide.Session{Remote: netip.IPv6Loopback(), Peer: spec.Peer{SessionOptions: spec.SessionOptions{GracefulRestartTime: time.Second}}}, netip.MustParseAddr("10.0.0.1"), true)
+	all, _ := wire.NewIPAddrPrefix(netip.MustParsePrefix("::/0"))
+	update, _ := (&sender{conn: &conn{}}).update(batch{&decide.Path{NextHop: netip.MustParseAddr("fe80::1")}, wire.RF_IPv6_UC}, []wire.PathNLRI{{NLRI: all}})
+	for _, m := range []*wire.BGPMessage{open, update, wire.NewBGPNotificationMessage(6, 2, nil)} {
+		data, _ := m.Serialize()
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var st Status
+		m, err := (&conn{in: bufio.NewReader(bytes.NewReader(data))}).decode()
+		switch m := m.(type) {
+		case *wire.BGPOpen:
+			st.Offer = readOffer(m, 1)
+		case *wire.BGPUpdate:
+			noteDefaults(m, netip.MustParseAddr("10.1.0.1"), &st)
+		}
+		if err != nil && explain(err).OK() || st.Gateway6.Is4() {
+			t.Errorf("got %+v, %v", st, err)
+		}
+	})
+}

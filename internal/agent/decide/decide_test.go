@@ -1,0 +1,232 @@
+package decide_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
+	"anyvip.dev/anyvip/internal/spec/manifest"
+)
+
+var (
+	ip   = netip.MustParseAddr
+	node = decide.Node{Name: "n1", Labels: map[string]string{"role": "master"}}
+)
+
+func prefixes(list ...string) (out []netip.Prefix) {
+	for _, s := range list {
+		out = append(out, netip.MustParsePrefix(s))
+	}
+	return out
+}
+
+func host() decide.Host {
+	return decide.Host{Links: []decide.Link{
+		{Name: "lo", Index: 1, Up: true, Loopback: true, Addrs: prefixes("127.0.0.1/8", "10.99.0.1/32")},
+		{
+			Name: "eth0", Index: 2, Up: true, Reach: decide.ReachDefault, Gateways: []netip.Addr{ip("10.1.0.1"), ip("fe80::1%eth0")},
+			Addrs: prefixes("10.1.0.11/24", "10.1.0.200/24", "2001:db8:1::b/128", "fe80::b/64"), OnLink: prefixes("2001:db8:1::/64"),
+		},
+		{Name: "eth1", Index: 3, Up: true, Addrs: prefixes("10.1.1.11/24", "fe80::c/64"), Router: ip("fe80::2%eth1")},
+		{Name: "eth2", Index: 4, Addrs: prefixes("10.1.2.11/24")},
+	}}
+}
+
+// config takes one spec for each object: a peer's if it has no "addresses".
+func config(t *testing.T, specs ...string) spec.Config {
+	t.Helper()
+	var text strings.Builder
+	for i, spec := range specs {
+		kind, more := "BGPPeer", "localASN: 65101"
+		if strings.Contains(spec, "addresses") {
+			kind, more = "VIPAdvertisement", "alwaysHealthy: true"
+		}
+		fmt.Fprintf(&text, "---\n{apiVersion: anyvip.dev/v1alpha1, kind: %s, metadata: {name: o%d, labels: {name: o%[2]d}}, spec: {%s, %s}}\n", kind, i, spec, more)
+	}
+	objects, err := manifest.Parse("test", strings.NewReader(text.String()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return objects.Config
+}
+
+func TestWhichPeersApply(t *testing.T) {
+	for spec, want := range map[string]string{
+		"address: 10.1.0.1":                                                 "10.1.0.11>10.1.0.1 ",
+		"address: 10.2.0.1":                                                 "",
+		"address: 10.1.2.1":                                                 "10.1.2.11>10.1.2.1 PeerUnreachable",
+		`address: "2001:db8:1::1"`:                                          "2001:db8:1::b>2001:db8:1::1 ",
+		`address: "fe80::1%eth0"`:                                           "fe80::b%eth0>fe80::1%eth0 ",
+		`address: "fe80::1%eth9"`:                                           "",
+		"address: 10.1.0.1, sourceSubnet: 10.1.0.128/25":                    "10.1.0.200>10.1.0.1 ",
+		"address: 10.1.0.1, sourceSubnet: 10.7.0.0/24":                      "",
+		"address: 10.9.9.9, multihop: true":                                 "invalid IP>10.9.9.9 ",
+		"address: 10.9.9.9, multihop: true, sourceSubnet: 10.99.0.0/16":     "10.99.0.1>10.9.9.9 ",
+		"address: 10.1.0.1, nodeSelector: {matchLabels: {role: worker}}":    "",
+		"address: 10.1.0.1, passwordSecretRef: {name: gone, key: password}": "10.1.0.11>10.1.0.1 SecretMissing",
+		"defaultGateway: true":                                              "10.1.0.11>10.1.0.1 ",
+		`interface: "eth[01]"`:                                              "fe80::b%eth0>invalid IP NoNeighbor,fe80::c%eth1>fe80::2%eth1 ",
+	} {
+		c := config(t, spec)
+		var got []string
+		for _, s := range decide.Sessions(c.Peers, c.Secrets, node, host()) {
+			got = append(got, fmt.Sprintf("%v>%v %s", s.Local, s.Remote, s.Held.Reason))
+		}
+		if strings.Join(got, ",") != want {
+			t.Errorf("%s: got %q, want %q", spec, got, want)
+		}
+	}
+}
+
+func TestNamedPeerWinsOverGateway(t *testing.T) {
+	c := config(t, "defaultGateway: true", "address: 10.1.0.1")
+	s := decide.Sessions(c.Peers, c.Secrets, node, host())
+	if len(s) != 2 || s[0].Peer.Name != "o1" || !s[0].Held.OK() || s[1].Held.Reason != reason.DuplicatePeer {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestAddressesThatMustNotBeVIPs(t *testing.T) {
+	c := config(t, "address: 10.1.1.1",
+		"addresses: [10.200.0.1, 10.1.0.11, 10.1.0.1, 10.1.1.1]",
+		"addresses: [10.200.0.1, 10.200.0.2], nodeSelector: {matchLabels: {role: master}}",
+		"addresses: [10.200.0.3], nodeSelector: {matchLabels: {role: worker}}")
+	var got []v1alpha1.Reason
+	for _, v := range decide.VIPs(c.Advertisements, node, host(), decide.Sessions(c.Peers, nil, node, host())) {
+		got = append(got, v.Excluded.Reason)
+	}
+	conflict := reason.AddressConflict
+	if want := []v1alpha1.Reason{"", conflict, conflict, conflict, conflict, "", reason.NotSelected}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func tables(c spec.Config, h decide.Host, rank int) map[string]decide.Table {
+	sessions := decide.Sessions(c.Peers, c.Secrets, node, h)
+	var announcements []decide.Announcement
+	for _, v := range decide.VIPs(c.Advertisements, node, h, sessions) {
+		if v.Excluded.OK() {
+			announcements = append(announcements, decide.Announcement{Prefix: netip.PrefixFrom(v.Address, v.Address.BitLen()), Advertisement: v.Advertisement, Rank: rank})
+		}
+	}
+	out := map[string]decide.Table{}
+	for _, s := range sessions {
+		out[s.Peer.Name] = decide.Routes(s, sessions, announcements)
+	}
+	return out
+}
+
+var vip4, vip6 = netip.MustParsePrefix("10.200.0.1/32"), netip.MustParsePrefix("2001:db8:ff::1/128")
+
+const bothVIPs = `addresses: [10.200.0.1, "2001:db8:ff::1"]`
+
+func TestEachLinkGivesItsOwnNextHop(t *testing.T) {
+	got := tables(config(t, "address: 10.1.0.1", "address: 10.1.1.1", "address: 127.0.0.1", bothVIPs), host(), 0)
+	if got["o0"][vip4].NextHop != ip("10.1.0.11") || got["o0"][vip6].NextHop != ip("2001:db8:1::b") ||
+		got["o1"][vip4].NextHop != ip("10.1.1.11") || got["o1"][vip6] != nil || got["o2"][vip4].NextHop != ip("10.1.0.11") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestStrictRPFilterNeverWithholdsTheOnlyUplink(t *testing.T) {
+	h := host()
+	h.Links[1].StrictRPFilter, h.Links[2].StrictRPFilter = true, true
+	if got := tables(config(t, "address: 10.1.0.1", "address: 10.1.1.1", bothVIPs), h, 0); got["o0"][vip4] == nil || got["o1"][vip4] != nil {
+		t.Errorf("both uplinks: got %+v", got)
+	}
+	got := tables(config(t, "address: 10.1.0.1", "address: 10.1.1.1", bothVIPs+", peerSelector: {matchLabels: {name: o1}}"), h, 0)
+	if len(got["o0"]) != 0 || got["o1"][vip4] == nil {
+		t.Errorf("one selected: got %+v", got)
+	}
+}
+
+func TestEachRankIsWorseAcrossAnyFabric(t *testing.T) {
+	c := config(t, "address: 10.1.0.1", "address: 10.1.1.1, peerASN: 65101", bothVIPs+`, communities: ["1:2"]`)
+	for rank := 1; rank <= spec.LeastPreferred; rank++ {
+		better, worse := tables(c, host(), rank-1), tables(c, host(), rank)
+		for name := range worse {
+			b, w := better[name][vip4], worse[name][vip4]
+			if len(w.ASPath) <= len(b.ASPath)+4 || slices.Contains(w.Communities, 0xffff0000) != (rank == spec.LeastPreferred) || w.Communities[0] != 1<<16|2 {
+				t.Errorf("%s, rank %d: %+v after %+v", name, rank, w, b)
+			}
+		}
+		if b, w := better["o1"][vip4], worse["o1"][vip4]; (w.LocalPreference < b.LocalPreference) != (rank == spec.LeastPreferred) || slices.Contains(w.ASPath, 65101) {
+			t.Errorf("iBGP, rank %d: %+v after %+v", rank, w, b)
+		}
+	}
+}
+
+func TestPeerOrderChangesNothingAndOnlyVIPsGoOut(t *testing.T) {
+	specs := []string{"address: 10.1.0.1", "address: 10.1.0.1", "address: 10.1.1.1", "defaultGateway: true", `interface: "eth*"`, `address: "2001:db8:1::1"`, "address: 10.5.0.1"}
+	for seed := range uint64(50) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		c := config(t, append(slices.DeleteFunc(slices.Clone(specs), func(string) bool { return r.IntN(3) == 0 }), bothVIPs)...)
+		want := decide.Sessions(c.Peers, nil, node, host())
+		r.Shuffle(len(c.Peers), func(i, j int) { c.Peers[i], c.Peers[j] = c.Peers[j], c.Peers[i] })
+		if got := decide.Sessions(c.Peers, nil, node, host()); !reflect.DeepEqual(got, want) {
+			t.Fatalf("seed %d: got %+v, want %+v", seed, got, want)
+		}
+		open := map[decide.SessionID]bool{}
+		for _, s := range want {
+			if s.Held.OK() && open[s.ID()] {
+				t.Fatalf("seed %d: two sessions %v", seed, s.ID())
+			}
+			open[s.ID()] = open[s.ID()] || s.Held.OK()
+		}
+		for _, table := range tables(c, host(), 0) {
+			for prefix := range table {
+				if prefix != vip4 && prefix != vip6 {
+					t.Fatalf("seed %d: announces %v", seed, prefix)
+				}
+			}
+		}
+	}
+}
+
+func TestProbeLimitRefusesTheNewcomers(t *testing.T) {
+	var advs []spec.Advertisement
+	for i := range 103 {
+		// Each has a check of its own, but for the last, which shares the first's.
+		check := spec.Check{Port: uint16(i % 102), Interval: 20 * time.Millisecond}
+		advs = append(advs, spec.Advertisement{
+			Nodes: labels.Everything(), Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 200, 0, byte(i)})}, Checks: []spec.Check{check},
+		})
+	}
+	services := spec.Advertisement{Nodes: labels.Everything(), Services: labels.Everything(), Checks: []spec.Check{{Port: 999, Interval: time.Second}}}
+	advs = slices.Insert(advs, 0, services)
+	if set := decide.RouteSets(advs, node)[0]; set.Excluded.Reason != reason.TooManyProbes {
+		t.Errorf("Services must share the limit, and come last: %+v", set.Excluded)
+	}
+	for i, v := range decide.VIPs(advs, node, host(), nil) {
+		if refused := v.Excluded.Reason == reason.TooManyProbes; refused != (i == 100 || i == 101) {
+			t.Errorf("advertisement %d: %+v", i, v.Excluded)
+		}
+	}
+}
+
+func TestSessionLimit(t *testing.T) {
+	var peers []spec.Peer
+	for i := range 70 {
+		peers = append(peers, spec.Peer{
+			Name: fmt.Sprintf("p%02d", i), Nodes: labels.Everything(), Address: netip.AddrFrom4([4]byte{10, 9, 0, byte(i)}),
+			SessionOptions: spec.SessionOptions{Multihop: true},
+		})
+	}
+	sessions := decide.Sessions(peers, nil, node, host())
+	for i := range peers {
+		if held := sessions[i].Held; (held.Reason == reason.TooManySessions) != (i >= 64) {
+			t.Errorf("session %d: %+v", i, held)
+		}
+	}
+}

@@ -1,0 +1,124 @@
+// Package decide decides what a node should do: which sessions to open, which VIPs
+// are its to serve, and what routes to send. It is pure: everything it knows of
+// the host comes in as values.
+package decide
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Node is a node's identity.
+type Node struct {
+	Name   string
+	Labels labels.Set
+}
+
+// Host is a node's network, less the link that holds the VIPs.
+type Host struct {
+	Links []Link
+	// MACs are those of the physical links, sorted.
+	MACs []string
+}
+
+// Link is one network interface.
+type Link struct {
+	Name     string
+	Index    int
+	Up       bool
+	Loopback bool
+	// Addrs are the usable addresses with their prefix lengths, best source first.
+	Addrs []netip.Prefix
+	// OnLink are the prefixes that the kernel reaches here with no gateway.
+	OnLink []netip.Prefix
+	// Gateways are those of the default routes that others installed.
+	Gateways []netip.Addr
+	// Router is the link-local address of the router heard on an unnumbered link.
+	Router netip.Addr
+	// StrictRPFilter is true if IPv4 is dropped unless replies would leave here.
+	StrictRPFilter bool
+	// Reach is how much of IPv4 is routed through this link.
+	Reach Reach
+}
+
+// Reach grades a link's IPv4 routes.
+type Reach int
+
+// The grades of Reach, in rising order.
+const (
+	ReachOwnSubnet Reach = iota
+	ReachSomeRoutes
+	ReachDefault
+)
+
+// find returns the link's first address that passes keep.
+func (l Link) find(keep func(netip.Prefix) bool) netip.Addr {
+	if i := slices.IndexFunc(l.Addrs, keep); i >= 0 {
+		return l.Addrs[i].Addr()
+	}
+	return netip.Addr{}
+}
+
+// routable returns the link's best address of one family for use as a next hop.
+func (l Link) routable(is4 bool) netip.Addr {
+	return l.find(func(p netip.Prefix) bool {
+		a := p.Addr()
+		return a.Is4() == is4 && (a.IsGlobalUnicast() || is4 && a.IsLinkLocalUnicast())
+	})
+}
+
+// Primary returns the node's own address of one family: that of the link with
+// the default route if it has one. It is invalid if the node has none.
+func (h Host) Primary(is4 bool) netip.Addr {
+	var best netip.Addr
+	bestScore := -1
+	for _, l := range h.Links {
+		score := int(l.Reach) + len(l.Gateways)
+		if a := l.routable(is4); l.Up && a.IsGlobalUnicast() && score > bestScore {
+			best, bestScore = a, score
+		}
+	}
+	return best
+}
+
+// owner returns the link that has addr.
+func (h Host) owner(addr netip.Addr) (Link, bool) {
+	for _, l := range h.Links {
+		if l.find(func(p netip.Prefix) bool { return p.Addr() == addr }).IsValid() {
+			return l, true
+		}
+	}
+	return Link{}, false
+}
+
+// Subnets lists the host's subnets, for a person to compare with the peers.
+func (h Host) Subnets() string {
+	var subnets []string
+	for _, l := range h.Links {
+		for _, p := range l.Addrs {
+			if p.Addr().IsGlobalUnicast() && len(subnets) < 8 {
+				subnets = append(subnets, p.String())
+			}
+		}
+	}
+	if subnets == nil {
+		return "no addresses"
+	}
+	return strings.Join(subnets, ", ")
+}
+
+// SharesSubnet reports whether other IPv4 hosts may be on the link. A pod's link has no such address.
+func (l Link) SharesSubnet() bool {
+	return !l.Loopback && (l.Reach > ReachOwnSubnet || l.find(func(p netip.Prefix) bool { return p.Addr().Is4() && !p.IsSingleIP() }).IsValid())
+}
+
+// Link returns the link with an index.
+func (h Host) Link(index int) (Link, bool) {
+	if i := slices.IndexFunc(h.Links, func(l Link) bool { return l.Index == index }); i >= 0 {
+		return h.Links[i], true
+	}
+	return Link{}, false
+}

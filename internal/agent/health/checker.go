@@ -1,0 +1,128 @@
+package health
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
+	"anyvip.dev/anyvip/internal/wake"
+)
+
+const (
+	// maxInFlight bounds the probes that one silent backend can tie up.
+	maxInFlight = 16
+	// lateLimit is how long past its timeout one probe waits, to tell slow from frozen.
+	lateLimit = 10 * time.Second
+)
+
+// checker turns one check's probes into a verdict.
+type checker struct {
+	check   spec.Check
+	prober  *prober
+	changed func()
+	stop    context.CancelFunc
+	closed  wake.Signal // the backend closed a connection
+	result  atomic.Pointer[Result]
+
+	inFlight  atomic.Int32
+	lingering atomic.Bool
+
+	mu       sync.Mutex
+	newest   uint64 // the latest probe that has counted
+	failures int
+	lateAt   time.Time // of the last answer that came after its timeout
+}
+
+func newChecker(check spec.Check, credential credentialFunc, changed func(), stop context.CancelFunc) *checker {
+	c := &checker{check: check, changed: changed, stop: stop, closed: wake.New()}
+	c.result.Store(&pending)
+	c.prober = newProber(check, dialLocal(check), credential, c.closed.Send)
+	return c
+}
+
+func (c *checker) run(ctx context.Context) {
+	defer c.prober.close()
+	// Checks that start together must not stay in step: a burst of probes would hold up a withdrawal.
+	ticker := time.NewTicker(1 + rand.N(c.check.Interval))
+	defer ticker.Stop()
+	phased := false
+	// A dying process may accept and reset a connection or two before its port
+	// closes; a live one that closes every connection must not cause a storm.
+	early := rate.NewLimiter(rate.Every(max(c.check.Interval, time.Second)), 4)
+	for n := uint64(1); ; n++ {
+		if c.inFlight.Load() < maxInFlight {
+			c.inFlight.Add(1)
+			go c.probe(ctx, n)
+		}
+		for due := false; !due; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				if due = true; !phased {
+					ticker.Reset(c.check.Interval)
+					phased = true
+				}
+			case <-c.closed:
+				due = early.Allow()
+			}
+		}
+	}
+}
+
+func (c *checker) probe(ctx context.Context, n uint64) {
+	defer c.inFlight.Add(-1)
+	ctx, cancel := context.WithTimeout(ctx, c.check.Timeout+lateLimit)
+	defer cancel()
+	timeout := time.AfterFunc(c.check.Timeout, func() {
+		c.record(n, Result{vip.Silent, reason.Because(reason.BackendTimeout, "no answer within %v", c.check.Timeout)})
+		if c.lingering.CompareAndSwap(false, true) {
+			context.AfterFunc(ctx, func() { c.lingering.Store(false) })
+		} else {
+			cancel()
+		}
+	})
+	r := c.prober.probe(ctx)
+	if timeout.Stop() {
+		c.record(n, r)
+	} else if r.Health <= vip.Unready {
+		c.mu.Lock()
+		c.lateAt = time.Now()
+		c.mu.Unlock()
+	}
+}
+
+// record counts probe n, unless a later one has finished first.
+func (c *checker) record(n uint64, r Result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n < c.newest {
+		return
+	}
+	c.newest = n
+	if r.Reason == reason.BackendTimeout && time.Since(c.lateAt) < c.check.Timeout+lateLimit {
+		r = Result{vip.Unready, reason.Because(reason.BackendSlow, "answers, but not within %v", c.check.Timeout)}
+	}
+	last := *c.result.Load()
+	if c.failures++; r.Health == vip.Passing {
+		c.failures = 0
+	} else if r.Health != vip.Refused && c.failures < c.check.FailureThreshold {
+		if last.Health == vip.Passing {
+			return
+		}
+		if last.Health == vip.Pending {
+			r.Health = vip.Pending
+		}
+	}
+	if r != last {
+		c.result.Store(&r)
+		c.changed()
+	}
+}

@@ -1,0 +1,164 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
+)
+
+// maxReply bounds the headers, and the part of a body, that a probe reads.
+const maxReply = 64 << 10
+
+type (
+	dialFunc       func(context.Context) (net.Conn, error)
+	credentialFunc func(spec.Credential) (string, error)
+)
+
+// prober makes single probes, and keeps a connection open between them.
+type prober struct {
+	check      spec.Check
+	dial       dialFunc
+	credential credentialFunc
+	transport  *http.Transport
+	holding    atomic.Bool // a TCP check has a connection open
+	alive      context.Context
+	stop       context.CancelFunc
+}
+
+// newProber returns a prober that calls closed whenever the backend closes a connection.
+func newProber(check spec.Check, dial dialFunc, credential credentialFunc, closed func()) *prober {
+	p := &prober{check: check, credential: credential}
+	p.alive, p.stop = context.WithCancel(context.Background())
+	p.dial = func(ctx context.Context) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, check.Timeout+lateLimit) // the transport lets a dial outlive its request
+		defer cancel()
+		conn, err := dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return watchedConn{conn, closed}, nil
+	}
+	p.transport = &http.Transport{
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return p.dial(ctx) },
+		DialTLSContext:         p.dialTLS,
+		DisableCompression:     true,
+		MaxConnsPerHost:        maxInFlight,
+		MaxResponseHeaderBytes: maxReply,
+		ReadBufferSize:         1024,
+		WriteBufferSize:        512,
+	}
+	return p
+}
+
+func (p *prober) close() {
+	p.stop()
+	p.transport.CloseIdleConnections()
+}
+
+func (p *prober) probe(ctx context.Context) Result {
+	probe := p.probeHTTP
+	if p.check.URL == "" {
+		probe = p.probeTCP
+	}
+	err := probe(ctx)
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f.Result
+	}
+	var netErr net.Error
+	var opErr *net.OpError
+	switch {
+	case err == nil:
+		return Result{}
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return Result{vip.Refused, reason.Because(reason.BackendRefused, "connection refused")}
+	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
+		return unreachable
+	case errors.As(err, &netErr) && netErr.Timeout():
+		return Result{vip.Silent, reason.Because(reason.BackendTimeout, "no answer in time")}
+	case errors.As(err, &opErr) && opErr.Op == "remote error":
+		return Result{vip.Unready, reason.Because(reason.CheckTLSError, "the server refused the handshake: %v", opErr.Err)}
+	case opErr != nil:
+		err = opErr.Err // without the ephemeral port, which would change status at every probe
+	}
+	return Result{vip.Silent, reason.Because(reason.BackendError, "%.200v", err)}
+}
+
+var unreachable = Result{vip.Silent, reason.Because(reason.BackendError, "no route to the target")}
+
+// failure is an error that already has its verdict.
+type failure struct{ Result }
+
+func (f *failure) Error() string { return f.Message }
+
+func unready(name v1alpha1.Reason, format string, args ...any) error {
+	return &failure{Result{vip.Unready, reason.Because(name, format, args...)}}
+}
+
+func (p *prober) probeTCP(ctx context.Context) error {
+	conn, err := p.dial(ctx)
+	if err != nil {
+		return err
+	}
+	if !p.holding.CompareAndSwap(false, true) {
+		return conn.Close()
+	}
+	go func() {
+		defer p.holding.Store(false)
+		defer conn.Close()
+		defer context.AfterFunc(p.alive, func() { conn.Close() })()
+		_, _ = io.CopyN(io.Discard, conn, maxReply) // only its end matters
+	}()
+	return nil
+}
+
+// failedPart finds the culprits in a Kubernetes /readyz reply.
+var failedPart = regexp.MustCompile(`\[-\]([\w/.-]{1,64}) failed`)
+
+func (p *prober) probeHTTP(ctx context.Context) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.check.URL, nil)
+	if err != nil {
+		return err
+	}
+	req.Header.Set("User-Agent", "anyvip")
+	if !p.check.Token.IsZero() {
+		token, err := p.credential(p.check.Token)
+		if err != nil {
+			return unready(reason.CredentialsMissing, "token: %v", err)
+		}
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	resp, err := p.transport.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
+	switch code := resp.StatusCode; {
+	case code/100 == 2:
+		return err
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		p.transport.CloseIdleConnections() // so that a renewed certificate is tried
+		return unready(reason.CheckUnauthorized, "HTTP %d: the check needs a clientCert or token that the server accepts", code)
+	}
+	message := fmt.Sprintf("HTTP %d", resp.StatusCode)
+	var parts []string
+	for _, m := range failedPart.FindAllSubmatch(body, 3) {
+		parts = append(parts, string(m[1]))
+	}
+	if parts != nil {
+		message += ": " + strings.Join(parts, ", ") + " failed"
+	}
+	return unready(reason.BackendNotReady, "%s", message)
+}

@@ -1,0 +1,215 @@
+package hostnet
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/internal/agent/decide"
+)
+
+const (
+	// LinkName is the link that holds the VIPs. It and all that is on it are ours.
+	LinkName = "anyvip0"
+	// protocol marks our routes. It is BGP's port, and unassigned as a route protocol.
+	protocol netlink.RouteProtocol = 179
+	// addrGenNone keeps a link from getting an IPv6 link-local address.
+	addrGenNone = 1
+)
+
+// VIPs puts addresses on the host. The zero value is ready for use.
+type VIPs struct {
+	arp arpGuard
+}
+
+// Held returns the addresses that are on the link now.
+func (v *VIPs) Held() ([]netip.Addr, error) {
+	link, err := findLink()
+	if link == nil {
+		return nil, err
+	}
+	have, err := addresses(link)
+	return slices.Collect(maps.Keys(have)), err
+}
+
+// Outcome is what Set did.
+type Outcome struct {
+	// Added were missing, and are now in place.
+	Added []netip.Addr
+	// Missing are wanted but not in place, and why.
+	Missing map[netip.Addr]error
+	// Err is any other failure.
+	Err error
+}
+
+// Set makes want the VIPs on the host, whatever is there now.
+func (v *VIPs) Set(want []netip.Addr, host decide.Host) Outcome {
+	out := Outcome{Missing: map[netip.Addr]error{}}
+	link, err := readyLink(len(want) > 0)
+	if link != nil {
+		err = v.set(link, want, host, &out)
+	}
+	if err != nil {
+		out.Err = err
+		for _, a := range want {
+			out.Missing[a] = err
+		}
+	}
+	return out
+}
+
+// readyLink returns the link, brought up, or nil.
+func readyLink(create bool) (netlink.Link, error) {
+	link, err := findLink()
+	if link == nil && err == nil && create {
+		link, err = createLink()
+	}
+	if link != nil && link.Attrs().RawFlags&unix.IFF_UP == 0 {
+		if err := netlink.LinkSetUp(link); err != nil {
+			return nil, fmt.Errorf("bring %s up: %w", LinkName, err)
+		}
+	}
+	return link, err
+}
+
+func (v *VIPs) set(link netlink.Link, want []netip.Addr, host decide.Host, out *Outcome) error {
+	have, err := addresses(link)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(want, netip.Addr.Is4) {
+		out.Err = v.arp.guard(link, host)
+	}
+	wanted, moved := map[netip.Addr]bool{}, map[netip.Addr]bool{}
+	var add []netip.Addr
+	for _, a := range want {
+		wanted[a] = true
+		if got, ok := have[a]; !ok || !sound(got) {
+			add, moved[a] = append(add, a), !ok
+		}
+	}
+	for a, got := range have {
+		if wanted[a] && sound(got) {
+			continue
+		}
+		moved[a] = !wanted[a]
+		if err := netlink.AddrDel(link, &got); err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
+			out.Err = fmt.Errorf("remove %v from %s: %w", a, LinkName, err)
+		}
+	}
+	// Listed before any address is added, so that no new connection is among them.
+	stranded := clientsOf(moved)
+	for _, a := range add {
+		if err := netlink.AddrReplace(link, vipAddress(a)); err != nil {
+			out.Missing[a] = fmt.Errorf("add %v to %s: %w", a, LinkName, err)
+		} else {
+			out.Added = append(out.Added, a)
+		}
+	}
+	out.Err = errors.Join(out.Err, setSourceRoutes(link, want, host.Primary(true)))
+	abort(stranded)
+	return nil
+}
+
+// Clear removes the link, and undoes the settings that went with it.
+func (v *VIPs) Clear() error {
+	link, err := findLink()
+	err = errors.Join(err, v.arp.release(link))
+	if link == nil {
+		return err
+	}
+	return errors.Join(err, netlink.LinkDel(link))
+}
+
+// findLink returns nil if the link does not exist, or is not ours.
+func findLink() (netlink.Link, error) {
+	link, err := netlink.LinkByName(LinkName)
+	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	} else if link.Type() != "bridge" {
+		return nil, fmt.Errorf("%s is a %s link that anyvip did not make: rename it", LinkName, link.Type())
+	}
+	return link, nil
+}
+
+// createLink makes a bridge with no ports, which serves as a dummy link does on any kernel.
+func createLink() (netlink.Link, error) {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name = LinkName
+	link := &netlink.Bridge{LinkAttrs: attrs}
+	if err := netlink.LinkAdd(link); err != nil {
+		return nil, fmt.Errorf("create %s (the agent needs CAP_NET_ADMIN): %w", LinkName, err)
+	}
+	_ = netlink.LinkSetIP6AddrGenMode(link, addrGenNone) // fails on a host without IPv6
+	return link, nil
+}
+
+func addresses(link netlink.Link) (map[netip.Addr]netlink.Addr, error) {
+	list, err := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(link, netlink.FAMILY_ALL) })
+	have := map[netip.Addr]netlink.Addr{}
+	for _, a := range list {
+		have[address(a.IP)] = a
+	}
+	return have, err
+}
+
+// vipAddress can be neither a source address nor the node's IP: host scope sees
+// to that for IPv4 and deprecation for IPv6. OVN-Kubernetes skips labels that end in vip.
+func vipAddress(a netip.Addr) *netlink.Addr {
+	addr := &netlink.Addr{IPNet: ipNet(a, a.BitLen())}
+	if a.Is4() {
+		addr.Scope, addr.Label = unix.RT_SCOPE_HOST, LinkName+":vip"
+	} else {
+		addr.Flags, addr.ValidLft = unix.IFA_F_NODAD|unix.IFA_F_NOPREFIXROUTE, math.MaxUint32
+	}
+	return addr
+}
+
+// sound reports whether an address is as vipAddress makes it.
+func sound(a netlink.Addr) bool {
+	if p := prefix(a.IPNet); !p.IsSingleIP() {
+		return false
+	} else if p.Addr().Is4() {
+		return a.Scope == unix.RT_SCOPE_HOST && a.ValidLft == math.MaxUint32
+	}
+	return a.Flags&unix.IFA_F_DEPRECATED != 0 && a.ValidLft == math.MaxUint32
+}
+
+// setSourceRoutes makes the node's own clients of an IPv4 VIP use the node's
+// address, not the VIP, so that another node can reset them once the VIP has left.
+func setSourceRoutes(link netlink.Link, want []netip.Addr, source netip.Addr) error {
+	filter := &netlink.Route{Table: unix.RT_TABLE_LOCAL, Protocol: protocol}
+	have, err := dump(func() ([]netlink.Route, error) {
+		return netlink.RouteListFiltered(netlink.FAMILY_V4, filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_PROTOCOL)
+	})
+	missing := map[netip.Addr]bool{}
+	for _, a := range want {
+		missing[a] = a.Is4() && source.IsValid()
+	}
+	for _, r := range have {
+		if a := address(r.Dst.IP); missing[a] && address(r.Src) == source {
+			missing[a] = false
+		} else if delErr := netlink.RouteDel(&r); !errors.Is(delErr, unix.ESRCH) {
+			err = errors.Join(err, delErr)
+		}
+	}
+	for a, add := range missing {
+		if add {
+			// It goes in front of the kernel's own route. If it fails, as when the source
+			// has just gone, that one serves until the next event.
+			_ = netlink.RouteAddEcmp(&netlink.Route{
+				Dst: ipNet(a, 32), Src: source.AsSlice(), LinkIndex: link.Attrs().Index,
+				Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Protocol: protocol,
+			})
+		}
+	}
+	return err
+}

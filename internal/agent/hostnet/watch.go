@@ -1,0 +1,106 @@
+package hostnet
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/wake"
+)
+
+// Watcher follows the host's network.
+type Watcher struct {
+	changed func()
+	dirty   wake.Signal
+	latest  atomic.Pointer[decide.Host]
+
+	ctx     context.Context
+	mu      sync.Mutex
+	seekers map[int]*routerSeeker // by link index
+}
+
+// Watch calls changed, from any goroutine, after any link, address, route or
+// setting may have changed, until ctx ends.
+func Watch(ctx context.Context, changed func()) (*Watcher, error) {
+	events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR,
+		unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV4_NETCONF)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, events.Close)
+	w := &Watcher{changed: changed, dirty: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
+	if err := w.read(); err != nil {
+		return nil, err
+	}
+	go func() {
+		// Any event, and any overflow that loses some, leads to a fresh reading.
+		for ctx.Err() == nil {
+			_, _, _ = events.Receive()
+			w.dirty.Send()
+		}
+	}()
+	go w.follow()
+	return w, nil
+}
+
+// Host returns the latest reading, which is a new pointer after each event.
+func (w *Watcher) Host() *decide.Host { return w.latest.Load() }
+
+func (w *Watcher) follow() {
+	for {
+		select {
+		case <-w.ctx.Done():
+			return
+		case <-w.dirty:
+		}
+		began := time.Now()
+		if w.read() == nil {
+			w.changed()
+		} else {
+			w.dirty.Send()
+		}
+		// However many pods come and go, reading takes a tenth of the time at most.
+		time.Sleep(min(max(10*time.Since(began), 10*time.Millisecond), time.Second))
+	}
+}
+
+func (w *Watcher) read() error {
+	host, err := Read()
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, l := range host.Links {
+		if s := w.seekers[l.Index]; s != nil {
+			host.Links[i].Router = s.found()
+		}
+	}
+	w.latest.Store(&host)
+	return nil
+}
+
+// SeekRouters looks for routers on exactly these links, and fills in their Router.
+func (w *Watcher) SeekRouters(links []decide.Link) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	next := map[int]*routerSeeker{}
+	for _, l := range links {
+		if next[l.Index] == nil && w.seekers[l.Index] == nil {
+			next[l.Index] = seekRouter(w.ctx, l, w.dirty.Send)
+		} else if next[l.Index] == nil {
+			next[l.Index] = w.seekers[l.Index]
+		}
+	}
+	for index, s := range w.seekers {
+		if next[index] == nil {
+			s.stop()
+		}
+	}
+	w.seekers = next
+}

@@ -1,0 +1,279 @@
+// Package switchconf writes the switches' side of an anyvip configuration.
+package switchconf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"anyvip.dev/anyvip/internal/spec"
+)
+
+// Switch is what one switch must be told. What is unknown is rendered as a placeholder.
+type Switch struct {
+	// Title heads the output.
+	Title string
+	// ASN is 0 if unknown.
+	ASN uint32
+	// Routes are all that nodes may announce.
+	Routes []Route
+	// Policy names the policy that lets Routes pass between switches.
+	Policy string
+	// Nodes is nil for a switch that only has other switches as neighbours.
+	Nodes *Nodes
+	// Notes are things for the reader to check or fill in.
+	Notes []string
+}
+
+// Route is an entry of a prefix list.
+type Route struct {
+	netip.Prefix
+	// OrLonger takes in every prefix inside.
+	OrLonger bool
+}
+
+// Nodes describes a switch's sessions with nodes.
+type Nodes struct {
+	ASNs []uint32
+	// Dialled are the switch's own addresses, as far as they are known.
+	Dialled []netip.Addr
+	// Subnets are where numbered sessions come from.
+	Subnets []netip.Prefix
+	// Ports face unnumbered nodes.
+	Ports      []string
+	Unnumbered bool
+	TCPPort    uint16
+	IBGP       bool
+	Multihop   bool
+	// Password is empty for none.
+	Password        string
+	BFD             spec.BFD
+	GracefulRestart bool
+	SendDefault     bool
+}
+
+// Options give what a configuration does not say about its switches.
+type Options struct {
+	// Peers names the BGPPeers that make up one switch. Left empty, each address is a switch.
+	Peers []string
+	// Spine asks for a switch with no nodes.
+	Spine   bool
+	ASN     uint32
+	Subnets []netip.Prefix
+	Ports   []string
+	// Prefixes are accepted, with all inside them, beside the configured addresses.
+	Prefixes      []netip.Prefix
+	Policy        string
+	ShowPasswords bool
+}
+
+// DefaultPolicy is the usual Switch.Policy.
+const DefaultPolicy = "ANYVIP-FABRIC"
+
+const passwordPlaceholder = "<PASSWORD>"
+
+var (
+	portName   = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_./:-]{0,63}$`)
+	policyName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,59}$`)
+	// No quoting of anything else is understood by all the formats.
+	plainPassword = regexp.MustCompile(`^[A-Za-z0-9!#$%&()*+,./:;<=>@^_{}~\[\]-]+$`)
+)
+
+// Switches works out the switches that a configuration needs.
+func Switches(config spec.Config, o Options) ([]Switch, error) {
+	base := Switch{ASN: o.ASN, Policy: cmp.Or(o.Policy, DefaultPolicy), Routes: routes(config, o.Prefixes)}
+	if len(base.Routes) == 0 {
+		return nil, errors.New("the configuration lists no addresses or pools to accept: give their ranges with --prefix")
+	}
+	for _, a := range config.Advertisements {
+		if o.Prefixes == nil && (a.PodCIDRs || a.ServiceCIDRs || a.Services != nil && config.Pools == nil) {
+			base.note("The ranges of VIPAdvertisement %s are not in these files, and will be refused: give them with --prefix.", a.Name)
+		}
+	}
+	if !policyName.MatchString(base.Policy) {
+		return nil, fmt.Errorf("--policy %q must be up to 60 letters, digits, '-' and '_', and begin with a letter", base.Policy)
+	}
+	for _, port := range o.Ports {
+		if !portName.MatchString(port) {
+			return nil, fmt.Errorf("--port %q is not the name of one interface", port)
+		}
+	}
+	if o.Spine {
+		base.Title = "a spine"
+		base.noteASN()
+		return []Switch{base}, nil
+	}
+
+	groups, err := group(config.Peers, o.Peers)
+	if err != nil {
+		return nil, err
+	}
+	if len(groups) > 1 && (o.ASN != 0 || len(o.Subnets)+len(o.Ports) > 0) {
+		return nil, fmt.Errorf("--asn, --subnet and --port describe one switch: choose it with --peer (%s)", names(config.Peers))
+	}
+	var switches []Switch
+	for _, peers := range groups {
+		s := base
+		if err := s.face(peers, config.Secrets, o); err != nil {
+			return nil, fmt.Errorf("BGPPeer %s: %w", names(peers), err)
+		}
+		switches = append(switches, s)
+	}
+	return switches, nil
+}
+
+func routes(config spec.Config, prefixes []netip.Prefix) (all []Route) {
+	for _, a := range config.Advertisements {
+		for _, addr := range a.Addresses {
+			all = append(all, Route{Prefix: netip.PrefixFrom(addr, addr.BitLen())})
+		}
+	}
+	for _, pool := range config.Pools {
+		prefixes = slices.Concat(prefixes, pool.CIDRs)
+	}
+	for _, p := range prefixes {
+		all = append(all, Route{Prefix: p.Masked(), OrLonger: !p.IsSingleIP()})
+	}
+	slices.SortFunc(all, func(a, b Route) int { return a.Compare(b.Prefix) })
+	return slices.Compact(all)
+}
+
+// group sorts peers into switches. Peers share an address where nodes differ in AS.
+func group(peers []spec.Peer, chosen []string) (groups [][]spec.Peer, err error) {
+	if len(chosen) > 0 {
+		var one []spec.Peer
+		for _, name := range chosen {
+			i := slices.IndexFunc(peers, func(p spec.Peer) bool { return p.Name == name })
+			if i < 0 {
+				return nil, fmt.Errorf("there is no BGPPeer %q; the configuration has: %s", name, names(peers))
+			}
+			one = append(one, peers[i])
+		}
+		for _, p := range peers {
+			if !slices.Contains(chosen, p.Name) && slices.ContainsFunc(one, func(q spec.Peer) bool { return sameSwitch(p, q) }) {
+				one = append(one, p)
+			}
+		}
+		return [][]spec.Peer{one}, nil
+	}
+	for _, p := range peers {
+		if i := slices.IndexFunc(groups, func(g []spec.Peer) bool { return sameSwitch(p, g[0]) }); i >= 0 {
+			groups[i] = append(groups[i], p)
+		} else if !p.Address.IsLoopback() {
+			groups = append(groups, []spec.Peer{p})
+		}
+	}
+	if groups == nil {
+		return nil, errors.New("the configuration has no BGPPeer that is a switch")
+	}
+	return groups, nil
+}
+
+func sameSwitch(p, q spec.Peer) bool { return p.Address.IsGlobalUnicast() && p.Address == q.Address }
+
+func names(peers []spec.Peer) string {
+	var all []string
+	for _, p := range peers {
+		all = append(all, p.Name)
+	}
+	return strings.Join(all, ", ")
+}
+
+// face fills in the sessions with the nodes that use these peers.
+func (s *Switch) face(peers []spec.Peer, secrets spec.Secrets, o Options) error {
+	first := peers[0]
+	n := &Nodes{Subnets: slices.Clone(o.Subnets), Ports: o.Ports, TCPPort: first.Port, IBGP: first.IBGP(), Multihop: first.Multihop}
+	s.Title, s.Nodes = "BGPPeer "+names(peers), n
+	asns, numbered := map[uint32]bool{}, false
+	for _, p := range peers {
+		if p.Port != n.TCPPort || p.IBGP() != n.IBGP || p.Multihop != n.Multihop || !samePassword(p, first) {
+			return errors.New("peers of one switch must agree in port, multihop, passwordSecretRef, and in being iBGP or eBGP")
+		}
+		if s.ASN = cmp.Or(s.ASN, p.PeerASN); p.PeerASN != 0 && p.PeerASN != s.ASN {
+			return fmt.Errorf("one switch cannot be both AS %d and AS %d", s.ASN, p.PeerASN)
+		}
+		asns[p.LocalASN] = true
+		n.Dialled = append(n.Dialled, p.Address)
+		if p.BFD.Enabled() && (!n.BFD.Enabled() || p.BFD.Interval < n.BFD.Interval) {
+			n.BFD = p.BFD
+		}
+		n.GracefulRestart = n.GracefulRestart || p.GracefulRestartTime > 0
+		n.SendDefault = n.SendDefault || p.AcceptDefaultRoute
+		if p.Interface != "" || p.Address.Zone() != "" {
+			n.Unnumbered = true
+		} else if numbered = true; len(o.Subnets) == 0 {
+			s.listenFor(p)
+		}
+	}
+	n.ASNs = slices.Sorted(maps.Keys(asns))
+	for i, subnet := range n.Subnets {
+		n.Subnets[i] = subnet.Masked()
+	}
+	slices.SortFunc(n.Subnets, netip.Prefix.Compare)
+	n.Subnets = slices.Compact(n.Subnets)
+
+	switch {
+	case asns[s.ASN] && !n.IBGP:
+		return fmt.Errorf("AS %d is the nodes' own: for iBGP, set peerASN to it", s.ASN)
+	case !n.Unnumbered && len(o.Ports) > 0:
+		return errors.New("--port is for unnumbered and link-local peers: give this one --subnet")
+	case !numbered && len(o.Subnets) > 0:
+		return errors.New("--subnet is not for unnumbered or link-local peers: give this one --port")
+	case n.Unnumbered && len(n.Ports) == 0:
+		s.note("Repeat what names <PORT> for each port that faces a node, or give --port.")
+	}
+	s.noteASN()
+	return s.protect(first, secrets, o.ShowPasswords)
+}
+
+func samePassword(p, q spec.Peer) bool {
+	a, b := p.PasswordRef, q.PasswordRef
+	return a == b || a != nil && b != nil && *a == *b
+}
+
+func (s *Switch) listenFor(p spec.Peer) {
+	subnet := p.SourceSubnet
+	switch {
+	case subnet.IsValid():
+	case p.DefaultGateway || p.Multihop:
+		s.note("Replace <SUBNET> with the nodes' subnet, or give --subnet.")
+	default:
+		subnet, _ = p.Address.Prefix(map[bool]int{true: 24, false: 64}[p.Address.Is4()])
+		s.note("The nodes' subnet is taken to be %v. If it is not, give --subnet.", subnet)
+	}
+	s.Nodes.Subnets = append(s.Nodes.Subnets, subnet)
+}
+
+func (s *Switch) protect(p spec.Peer, secrets spec.Secrets, show bool) (err error) {
+	ref := p.PasswordRef
+	if ref == nil {
+		return nil
+	}
+	if !show {
+		s.Nodes.Password = passwordPlaceholder
+		s.note("Replace %s with key %s of Secret %s, or give --show-passwords.", passwordPlaceholder, ref.Key, ref.Name)
+		return nil
+	}
+	if s.Nodes.Password, err = p.Password(secrets); err == nil && !plainPassword.MatchString(s.Nodes.Password) {
+		err = errors.New("the password holds a space, quote, backslash, '?', '|' or non-ASCII character, " +
+			"which a switch may misread: leave out --show-passwords and enter it there by hand")
+	}
+	return err
+}
+
+func (s *Switch) noteASN() {
+	if s.ASN == 0 {
+		s.note("Replace <ASN> with the switch's AS number, or give --asn.")
+	}
+}
+
+func (s *Switch) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Notes, text) {
+		s.Notes = append(slices.Clip(s.Notes), text) // Switches start from one list.
+	}
+}
