@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/cli/openshift"
 )
 
 func newInit() *cobra.Command {
@@ -22,7 +22,7 @@ file, which it never changes, and names what in it would break the install.`,
   anyvip init --api-vip 10.200.0.1 --local-asn 65101 --peer-default-gateway >anyvip.yaml`,
 		Args: cobra.NoArgs,
 	}
-	var o install.InitOptions
+	var o openshift.InitOptions
 	flags := cmd.Flags()
 	path := flags.String("install-config", "", "OpenShift's install-config.yaml")
 	flags.StringSliceVar(&o.APIVIPs, "api-vip", nil, "the API VIPs, if no install-config names them")
@@ -41,11 +41,11 @@ file, which it never changes, and names what in it would break the install.`,
 				return err
 			}
 			defer f.Close()
-			if o.InstallConfig, err = install.ReadInstallConfig(f); err != nil {
+			if o.InstallConfig, err = openshift.ReadInstallConfig(f); err != nil {
 				return fmt.Errorf("%s: %w", *path, err)
 			}
 		}
-		config, findings, err := install.Init(o)
+		config, findings, err := openshift.Init(o)
 		if err != nil {
 			return err
 		}
@@ -53,7 +53,8 @@ file, which it never changes, and names what in it would break the install.`,
 		for _, f := range findings {
 			severity := "warning"
 			if f.Fatal {
-				severity, err = "error", errors.New("the install would fail: fix the errors above first")
+				severity = "error"
+				err = errors.New("the install would fail: fix the errors above first")
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", severity, f)
 		}

@@ -11,33 +11,33 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 	"anyvip.dev/anyvip/internal/version"
 )
 
-// addInstallConfigFlag adds --config, and returns a function that loads it.
-func addInstallConfigFlag(cmd *cobra.Command) func() (*install.Config, error) {
+// addHostConfigFlag adds --config, and returns a function that loads it.
+func addHostConfigFlag(cmd *cobra.Command) func() (*hostfiles.Config, error) {
 	paths := cmd.Flags().StringArray("config", nil, "an anyvip config `FILE` or folder; may be repeated")
 	cobra.CheckErr(cmd.MarkFlagRequired("config"))
-	return func() (*install.Config, error) {
+	return func() (*hostfiles.Config, error) {
 		objects, err := manifest.Load(*paths...)
 		if err != nil {
 			return nil, err
 		}
-		return install.NewConfig(objects)
+		return hostfiles.NewConfig(objects)
 	}
 }
 
 // hostFlags are the flags of the commands that render files for one kind of host.
 type hostFlags struct {
-	load            func() (*install.Config, error)
+	load            func() (*hostfiles.Config, error)
 	dir, role, name string
 	labels          map[string]string
 }
 
 func addHostFlags(cmd *cobra.Command, defaultRole string) *hostFlags {
-	f := &hostFlags{load: addInstallConfigFlag(cmd)}
+	f := &hostFlags{load: addHostConfigFlag(cmd)}
 	cmd.Flags().StringVar(&f.dir, "dir", "", "write the files below this folder: / on the host itself")
 	cmd.Flags().StringVar(&f.role, "role", defaultRole, "what the host will be: control-plane or worker")
 	cmd.Flags().StringVar(&f.name, "node-name", "", "the name that its Node will have (default: found on the host)")
@@ -46,9 +46,9 @@ func addHostFlags(cmd *cobra.Command, defaultRole string) *hostFlags {
 }
 
 // resolve loads the config, and refuses a host for which it holds nothing.
-func (f *hostFlags) resolve() (*install.Config, install.Host, error) {
+func (f *hostFlags) resolve() (*hostfiles.Config, hostfiles.Host, error) {
 	role, ok := map[string]string{"control-plane": v1alpha1.ControlPlaneLabel, "worker": v1alpha1.WorkerLabel}[f.role]
-	host := install.Host{Name: f.name, Labels: labels.Merge(labels.Set{role: ""}, f.labels)}
+	host := hostfiles.Host{Name: f.name, Labels: labels.Merge(labels.Set{role: ""}, f.labels)}
 	if !ok {
 		return nil, host, errors.New("--role must be control-plane or worker")
 	}
@@ -59,11 +59,11 @@ func (f *hostFlags) resolve() (*install.Config, install.Host, error) {
 	return config, host, err
 }
 
-func (f *hostFlags) write(cmd *cobra.Command, files []install.File, announced []string, next string) error {
+func (f *hostFlags) write(cmd *cobra.Command, files []hostfiles.File, announced []string, next string) error {
 	if f.dir == "" {
 		return errors.New("say where to write with --dir, which is / on the host itself")
 	}
-	if err := install.Write(f.dir, files...); err != nil {
+	if err := hostfiles.Write(f.dir, files...); err != nil {
 		return err
 	}
 	for _, file := range files {
@@ -98,7 +98,7 @@ func newRenderKubeadm() *cobra.Command {
 		if !*clusterAPI {
 			return f.write(cmd, files, config.Announced(host), "kubeadm init --control-plane-endpoint VIP, or kubeadm join")
 		}
-		text, err := yaml.Marshal(map[string]any{"files": install.CloudInitFiles(files)})
+		text, err := yaml.Marshal(map[string]any{"files": hostfiles.CloudInitFiles(files)})
 		if err == nil {
 			_, err = cmd.OutOrStdout().Write(text)
 		}
@@ -126,7 +126,7 @@ func newRenderSystemd() *cobra.Command {
 			return err
 		}
 		return f.write(cmd, files, config.Announced(host),
-			"put the agent at "+install.AgentPath+", then: systemctl daemon-reload && systemctl enable --now "+install.UnitName)
+			"put the agent at "+hostfiles.AgentPath+", then: systemctl daemon-reload && systemctl enable --now "+hostfiles.UnitName)
 	}
 	return cmd
 }

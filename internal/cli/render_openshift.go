@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/cli/openshift"
 )
 
 func newRenderOpenShift() *cobra.Command {
@@ -20,8 +20,8 @@ adds the agent to bootstrap.ign.`,
 		Example: "  anyvip render openshift --config anyvip.yaml --dir cluster --image registry.example.com/anyvip:v1",
 		Args:    cobra.NoArgs,
 	}
-	var o install.OpenShiftOptions
-	load := addInstallConfigFlag(cmd)
+	var o openshift.RenderOptions
+	load := addHostConfigFlag(cmd)
 	cmd.Flags().StringVar(&o.Dir, "dir", ".", "the installer's folder")
 	cmd.Flags().StringVar(&o.Image, "image", "", "anyvip's image, which the hosts must be able to pull")
 	operator := cmd.Flags().Bool("operator", true, "add the operator and the resources for day 2; a later run remembers the choice")
@@ -35,7 +35,7 @@ adds the agent to bootstrap.ign.`,
 		if cmd.Flags().Changed("operator") {
 			o.Operator = operator
 		}
-		r, err := config.OpenShift(o)
+		r, err := openshift.Render(config, o)
 		if err != nil {
 			return err
 		}
@@ -50,8 +50,8 @@ adds the agent to bootstrap.ign.`,
 			return nil
 		}
 		fmt.Fprintf(w, "Patched bootstrap.ign. It holds the bootstrap agent and %s.\n", added)
-		fmt.Fprintf(w, "Packed, it takes %d KiB of a live ISO's %d KiB.\n", r.PackedSize>>10, install.EmbedArea>>10)
-		if r.PackedSize > install.EmbedArea {
+		fmt.Fprintf(w, "Packed, it takes %d KiB of a live ISO's %d KiB.\n", r.PackedSize>>10, openshift.EmbedArea>>10)
+		if r.PackedSize > openshift.EmbedArea {
 			fmt.Fprintln(cmd.ErrOrStderr(), "warning: even without anyvip, bootstrap.ign is too large to embed in an ISO; it must be served over the network")
 		}
 		fmt.Fprintf(w, "Next: openshift-install create cluster --dir %q\n", o.Dir)

@@ -1,3 +1,4 @@
+// Package install reads the manifests that install the operator, for the CLI and for releases.
 package install
 
 import (
@@ -9,21 +10,15 @@ import (
 	"path"
 	"regexp"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
 
 var defaultImage = regexp.MustCompile(`localhost/anyvip:[\w.-]+`)
 
-// Manifests returns the objects of the kustomization in dir, each as one YAML document, set to run image.
-// It follows only the kustomizations' resources; a test checks that kustomize finds no more to do.
-func Manifests(files fs.FS, dir, image string) ([][]byte, error) {
-	resources, err := readResources(files, dir, image)
-	return documents(resources), err
-}
-
-func readResources(files fs.FS, name, image string) ([]resource, error) {
+// Manifests returns the objects of a kustomization folder or YAML file, each as one YAML document, set
+// to run image. It follows only the kustomizations' resources; a test checks that kustomize finds no more to do.
+func Manifests(files fs.FS, name, image string) ([][]byte, error) {
 	if path.Ext(name) == ".yaml" {
 		return readObjects(files, name, image)
 	}
@@ -35,9 +30,9 @@ func readResources(files fs.FS, name, image string) ([]resource, error) {
 	if err := yaml.Unmarshal(data, &kustomization); err != nil {
 		return nil, err
 	}
-	var all []resource
+	var all [][]byte
 	for _, entry := range kustomization.Resources {
-		resources, err := readResources(files, path.Join(name, entry), image)
+		resources, err := Manifests(files, path.Join(name, entry), image)
 		if err != nil {
 			return nil, err
 		}
@@ -46,30 +41,33 @@ func readResources(files fs.FS, name, image string) ([]resource, error) {
 	return all, nil
 }
 
-func readObjects(files fs.FS, name, image string) ([]resource, error) {
+func readObjects(files fs.FS, name, image string) ([][]byte, error) {
 	data, err := fs.ReadFile(files, name)
 	if err != nil {
 		return nil, err
 	}
-	var all []resource
-	for docs := kyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data))); ; {
+	var all [][]byte
+	docs := kyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
+	for {
 		doc, err := docs.Read()
 		if errors.Is(err, io.EOF) {
 			return all, nil
 		}
-		// In JSON the image is inside quotes.
-		if err == nil {
-			doc, err = yaml.YAMLToJSON(doc)
-		}
-		if err == nil {
-			doc, err = yaml.JSONToYAML(defaultImage.ReplaceAllLiteral(doc, []byte(image)))
-		}
-		var object metav1.TypeMeta
-		if err := errors.Join(err, yaml.Unmarshal(doc, &object)); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		if object.Kind != "" {
-			all = append(all, resource{object.Kind, doc})
+		// In JSON the image is inside quotes, so the new one stays a string.
+		doc, err = yaml.YAMLToJSON(doc)
+		if err != nil {
+			return nil, err
 		}
+		if string(doc) == "null" { // the document has only comments
+			continue
+		}
+		doc, err = yaml.JSONToYAML(defaultImage.ReplaceAllLiteral(doc, []byte(image)))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, doc)
 	}
 }

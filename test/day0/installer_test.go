@@ -20,7 +20,7 @@ import (
 	"github.com/vincent-petithory/dataurl"
 	"sigs.k8s.io/yaml"
 
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -103,7 +103,7 @@ func (i *installer) createIgnitionConfigs(pullSecret string) {
 func (i *installer) bootstrap() string { return read(i.t, i.dir, "bootstrap.ign") }
 
 func embed(c *types.Config, path, content string) {
-	c.Storage.Files = append(c.Storage.Files, install.Ignition([]install.File{{Path: path, Mode: 0o600, Content: []byte(content)}}).Storage.Files...)
+	c.Storage.Files = append(c.Storage.Files, hostfiles.Ignition([]hostfiles.File{{Path: path, Mode: 0o600, Content: []byte(content)}}).Storage.Files...)
 }
 
 func toJSON(t testing.TB, v any) string {

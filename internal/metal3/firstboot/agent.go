@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/internal/spec"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 )
@@ -26,7 +26,7 @@ type SecretReader func(v1alpha1.SecretKeyRef) ([]byte, error)
 
 // Agent is the valid configuration of anyvip-agent on a set's hosts.
 type Agent struct {
-	config   *install.Config
+	config   *hostfiles.Config
 	download *v1alpha1.AgentDownload
 }
 
@@ -75,13 +75,13 @@ func NewAgent(agent v1alpha1.HostAgent, peers []v1alpha1.BGPPeer, secret SecretR
 		}
 		objects.Config.Secrets.Set(ref, value)
 	}
-	config, err := install.NewConfig(objects)
+	config, err := hostfiles.NewConfig(objects)
 	return &Agent{config, agent.Download}, err
 }
 
 // script installs and starts the agent. A cloud-config part could not, since
 // cloud-init would let its lists replace the user's.
-func (a *Agent) script(host install.Host) ([]byte, error) {
+func (a *Agent) script(host hostfiles.Host) ([]byte, error) {
 	files, err := a.config.Systemd(host)
 	if err != nil {
 		return nil, err
@@ -97,9 +97,9 @@ trap 'rm -f "$tmp"' EXIT
 curl --fail --silent --show-error --location --globoff --retry 10 --retry-connrefused --output "$tmp" --url %s
 echo %s"  $tmp" | sha256sum --check --quiet
 install -D -m 755 "$tmp" %s
-`, quote(d.URL), quote(d.SHA256), install.AgentPath)
+`, quote(d.URL), quote(d.SHA256), hostfiles.AgentPath)
 	}
-	fmt.Fprintf(&b, "systemctl daemon-reload\nsystemctl enable --now --no-block %s\n", install.UnitName)
+	fmt.Fprintf(&b, "systemctl daemon-reload\nsystemctl enable --now --no-block %s\n", hostfiles.UnitName)
 	return b.Bytes(), nil
 }
 
@@ -110,7 +110,7 @@ func isMIME(userData []byte) bool {
 }
 
 // userData is the user's own, if any, followed by the agent's script.
-func (a *Agent) userData(host install.Host, own []byte) ([]byte, error) {
+func (a *Agent) userData(host hostfiles.Host, own []byte) ([]byte, error) {
 	script, err := a.script(host)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/hostfiles"
 )
 
 // The keys under which Metal3 looks for the parts of a config drive.
@@ -57,7 +57,7 @@ func NewBoot(os v1alpha1.OSFamily, userData []byte, agent *Agent) (Boot, error) 
 }
 
 // Render returns the content of a host's Secret. Parts that it lacks are left out.
-func (b Boot) Render(host install.Host, layout Layout) (map[string][]byte, error) {
+func (b Boot) Render(host hostfiles.Host, layout Layout) (map[string][]byte, error) {
 	parts := map[string][]byte{}
 	var err error
 	// Metal3's own metadata lacks the key that cloudbase-init reads.

@@ -20,7 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
@@ -46,7 +46,7 @@ networks:
 `
 
 func render(os v1alpha1.OSFamily, networks, userData string, agent *Agent) map[string][]byte {
-	host := install.Host{Name: "h1", Labels: map[string]string{"rack": "a"}}
+	host := hostfiles.Host{Name: "h1", Labels: map[string]string{"rack": "a"}}
 	return must(must(NewBoot(os, []byte(userData), agent)).Render(host, must(layoutOf(networks, os))))
 }
 
@@ -256,7 +256,7 @@ func TestAgentScriptInstallsAWorkingConfig(t *testing.T) {
 	// boot runs the script with its files going below a scratch root, and with a systemctl that only records.
 	boot := func(content string) (root string, out []byte, err error) {
 		download := &v1alpha1.AgentDownload{URL: server.URL + "?a='$(b)'&c=[1]", SHA256: fmt.Sprintf("%X", sha256.Sum256([]byte(content)))}
-		script := must(must(newAgent(webVIP, download, password)).script(install.Host{Name: "h1"}))
+		script := must(must(newAgent(webVIP, download, password)).script(hostfiles.Host{Name: "h1"}))
 		root = t.TempDir()
 		cmd := exec.Command("sh", "-c", `install() { command install "$1" "$2" "$3" "$4" "$ROOT$5"; }; systemctl() { echo "$@"; }`+"\n"+string(script))
 		cmd.Env = append(os.Environ(), "ROOT="+root, "no_proxy=*")
@@ -268,7 +268,7 @@ func TestAgentScriptInstallsAWorkingConfig(t *testing.T) {
 	if err != nil || string(out) != "daemon-reload\nenable --now --no-block anyvip-agent.service\n" {
 		t.Fatalf("%v: %s", err, out)
 	}
-	if got := must(os.ReadFile(root + install.AgentPath)); string(got) != program {
+	if got := must(os.ReadFile(root + hostfiles.AgentPath)); string(got) != program {
 		t.Errorf("installed %q", got)
 	}
 	config := must(manifest.Load(root + "/etc/anyvip")).Config
@@ -280,7 +280,7 @@ func TestAgentScriptInstallsAWorkingConfig(t *testing.T) {
 	}
 
 	root, _, err = boot("another program")
-	if _, missing := os.Stat(root + install.AgentPath); err == nil || missing == nil {
+	if _, missing := os.Stat(root + hostfiles.AgentPath); err == nil || missing == nil {
 		t.Error("a program with the wrong checksum was installed")
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/coreos/ignition/v2/config"
 	"github.com/coreos/ignition/v2/config/v3_2/types"
 
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/hostfiles"
 )
 
 func checkIgnition(userData []byte) error {
@@ -23,14 +23,14 @@ func checkIgnition(userData []byte) error {
 
 // ignition names the host, writes its keyfiles, and merges the user's config over both.
 func ignition(hostname string, layout Layout, userData []byte) ([]byte, error) {
-	files := []install.File{{Path: "/etc/hostname", Mode: 0o644, Content: []byte(hostname + "\n")}}
+	files := []hostfiles.File{{Path: "/etc/hostname", Mode: 0o644, Content: []byte(hostname + "\n")}}
 	for _, k := range layout.links {
 		// NetworkManager ignores a keyfile that others can read.
-		files = append(files, install.File{Path: "/etc/NetworkManager/system-connections/" + k.id + ".nmconnection", Mode: 0o600, Content: layout.keyfile(k)})
+		files = append(files, hostfiles.File{Path: "/etc/NetworkManager/system-connections/" + k.id + ".nmconnection", Mode: 0o600, Content: layout.keyfile(k)})
 	}
-	c := install.Ignition(files)
+	c := hostfiles.Ignition(files)
 	if len(userData) > 0 {
-		c.Ignition.Config.Merge = []types.Resource{install.Embed(userData)}
+		c.Ignition.Config.Merge = []types.Resource{hostfiles.Embed(userData)}
 	}
 	return json.Marshal(c)
 }

@@ -9,7 +9,7 @@ import (
 	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/internal/metal3/firstboot"
 	"anyvip.dev/anyvip/internal/metal3/inventory"
 )
@@ -165,7 +165,7 @@ func (p *Plan) provision(t *Template, addresses *firstboot.Allocator, h inventor
 	if err != nil || !available(h) {
 		return err
 	}
-	data, err := t.boot.Render(install.Host{Name: h.Name, Labels: labels}, layout)
+	data, err := t.boot.Render(hostfiles.Host{Name: h.Name, Labels: labels}, layout)
 	if err == nil {
 		p.Steps = append(p.Steps, provision(h, t.image, data, layout.Addresses()))
 	}

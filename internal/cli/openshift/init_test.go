@@ -1,6 +1,7 @@
-package install
+package openshift
 
 import (
+	"bytes"
 	_ "embed"
 	"encoding/binary"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/hostfiles"
+	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 //go:embed testdata/install-config.yaml
@@ -28,6 +31,22 @@ func edit(t *testing.T, pairs ...string) string {
 		text = strings.Replace(text, pairs[i], pairs[i+1], 1)
 	}
 	return text
+}
+
+func parse(t *testing.T, text []byte) *manifest.Objects {
+	t.Helper()
+	objects, err := manifest.Parse("anyvip.yaml", bytes.NewReader(text))
+	if err != nil {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	return objects
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got error %v, want one with %q", err, text)
+	}
 }
 
 func twoRacks() InitOptions {
@@ -71,14 +90,17 @@ func TestInitForOpenShift(t *testing.T) {
 	if got := vipsOf(t, text); got != "api[10.200.0.1 2001:db8:ff::1]ingress[10.200.0.2 2001:db8:ff::2]" {
 		t.Errorf("VIPs: %s", got)
 	}
-	c := newConfig(t, string(text))
-	if err := c.checkOpenShift(""); err != nil {
+	c, err := hostfiles.NewConfig(parse(t, text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := checkConfig(c, ""); err != nil {
 		t.Error(err)
 	}
 	if got := fmt.Sprint(c.Announced(master), c.Announced(worker)); got != "[api ingress] [ingress]" {
 		t.Errorf("masters and workers announce %s", got)
 	}
-	if p := c.model.Peers; len(p) != 2 || p[0].PeerASN != 65001 || p[1].PeerASN != 0 || p[1].LocalASN != 65101 {
+	if p := c.Spec.Peers; len(p) != 2 || p[0].PeerASN != 65001 || p[1].PeerASN != 0 || p[1].LocalASN != 65101 {
 		t.Errorf("peers: %+v", p)
 	}
 }

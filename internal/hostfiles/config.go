@@ -1,4 +1,4 @@
-package install
+package hostfiles
 
 import (
 	"bytes"
@@ -16,24 +16,11 @@ import (
 	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
-// Config is a configuration that is complete with no cluster to ask.
+// Config is a configuration that is complete without a cluster: it includes the Secrets that it uses.
 type Config struct {
-	model     spec.Config
-	resources []resource
-}
-
-// resource is one Kubernetes object.
-type resource struct {
-	kind string
-	yaml []byte
-}
-
-func documents(resources []resource) [][]byte {
-	docs := make([][]byte, len(resources))
-	for i, r := range resources {
-		docs[i] = r.yaml
-	}
-	return docs
+	Spec spec.Config
+	// Documents are the same objects as YAML, one in each document.
+	Documents [][]byte
 }
 
 // NewConfig keeps of objects what a host needs: no status, no server-set
@@ -42,22 +29,22 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 	if len(objects.Peers) == 0 {
 		return nil, errors.New("the config has no BGPPeer, so no host could announce anything")
 	}
-	c := &Config{model: objects.Config}
+	c := &Config{Spec: objects.Config}
 	var errs []error
 	add := func(apiVersion, kind string, meta metav1.ObjectMeta, key string, value any) {
 		text, err := yaml.Marshal(map[string]any{"apiVersion": apiVersion, "kind": kind, "metadata": meta, key: value})
 		errs = append(errs, err)
-		c.resources = append(c.resources, resource{kind, text})
+		c.Documents = append(c.Documents, text)
 	}
-	own := func(m metav1.ObjectMeta) metav1.ObjectMeta {
+	userSet := func(m metav1.ObjectMeta) metav1.ObjectMeta {
 		annotations := maps.Clone(m.Annotations)
 		delete(annotations, corev1.LastAppliedConfigAnnotation)
 		return metav1.ObjectMeta{Name: m.Name, Labels: m.Labels, Annotations: annotations}
 	}
 
 	secrets := spec.Secrets{}
-	for _, ref := range c.model.SecretRefs() {
-		value, err := c.model.Secrets.Get(ref)
+	for _, ref := range c.Spec.SecretRefs() {
+		value, err := c.Spec.Secrets.Get(ref)
 		if err != nil {
 			return nil, fmt.Errorf("%w: before a cluster exists, a Secret must be a manifest in the config", err)
 		}
@@ -66,31 +53,31 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 	for _, name := range slices.Sorted(maps.Keys(secrets)) {
 		add("v1", "Secret", metav1.ObjectMeta{Name: name, Namespace: v1alpha1.DefaultNamespace}, "data", secrets[name])
 	}
-	for _, p := range c.model.Peers {
+	for _, p := range c.Spec.Peers {
 		_, err := p.Password(secrets)
 		errs = append(errs, err)
 	}
 	for _, p := range objects.Peers {
-		add(v1alpha1.GroupVersion.String(), v1alpha1.KindBGPPeer, own(p.ObjectMeta), "spec", p.Spec)
+		add(v1alpha1.GroupVersion.String(), v1alpha1.KindBGPPeer, userSet(p.ObjectMeta), "spec", p.Spec)
 	}
 	for _, a := range objects.Advertisements {
-		add(v1alpha1.GroupVersion.String(), v1alpha1.KindVIPAdvertisement, own(a.ObjectMeta), "spec", a.Spec)
+		add(v1alpha1.GroupVersion.String(), v1alpha1.KindVIPAdvertisement, userSet(a.ObjectMeta), "spec", a.Spec)
 	}
 	for _, p := range objects.Pools {
-		add(v1alpha1.GroupVersion.String(), v1alpha1.KindAddressPool, own(p.ObjectMeta), "spec", p.Spec)
+		add(v1alpha1.GroupVersion.String(), v1alpha1.KindAddressPool, userSet(p.ObjectMeta), "spec", p.Spec)
 	}
 	return c, errors.Join(errs...)
 }
 
 // file is the config as a host holds it. Only root may read its passwords.
 func (c *Config) file() File {
-	return File{configDir + "/anyvip.yaml", 0o600, bytes.Join(documents(c.resources), []byte("---\n"))}
+	return File{ConfigPath, 0o600, bytes.Join(c.Documents, []byte("---\n"))}
 }
 
 // Announced names the VIPAdvertisements that select h.
 func (c *Config) Announced(h Host) []string {
 	var names []string
-	for _, a := range c.model.Advertisements {
+	for _, a := range c.Spec.Advertisements {
 		if a.Nodes.Matches(h.Labels) {
 			names = append(names, a.Name)
 		}

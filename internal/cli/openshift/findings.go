@@ -1,4 +1,4 @@
-package install
+package openshift
 
 import (
 	"fmt"
@@ -30,9 +30,9 @@ func (ic *InstallConfig) loadBalancerFindings() []Finding {
 	if len(ic.api) == 0 || ic.loadBalancer == "UserManaged" {
 		return nil
 	}
-	return []Finding{{true,
-		ic.key("loadBalancer.type") + " is not UserManaged, so OpenShift would claim the VIPs with keepalived; this cannot be changed after the install",
-		"add \"loadBalancer: {type: UserManaged}\" under platform." + ic.platform}}
+	return []Finding{{Fatal: true,
+		Problem: ic.key("loadBalancer.type") + " is not UserManaged, so OpenShift would claim the VIPs with keepalived; this cannot be changed after the install",
+		Fix:     "add \"loadBalancer: {type: UserManaged}\" under platform." + ic.platform}}
 }
 
 func (ic *InstallConfig) hasHostPeers() bool {
@@ -48,19 +48,19 @@ func (ic *InstallConfig) keyFindings() (found []Finding) {
 		bgpKeys = append(bgpKeys, ic.key("hosts[].bgpPeers"))
 	}
 	if len(bgpKeys) > 0 {
-		found = append(found, Finding{false,
-			"the installer will refuse " + strings.Join(bgpKeys, " and ") + " or, with its preview feature on, start a second BGP speaker",
-			"remove that from install-config.yaml; the anyvip config now holds the peers"})
+		found = append(found, Finding{
+			Problem: "the installer will refuse " + strings.Join(bgpKeys, " and ") + " or, with its preview feature on, start a second BGP speaker",
+			Fix:     "remove that from install-config.yaml; the anyvip config now holds the peers"})
 	}
 	if len(ic.unknownKeys) > 0 {
-		found = append(found, Finding{false,
-			"recent installers will refuse keys that they do not know: " + strings.Join(ic.unknownKeys, ", "),
-			"correct or remove them, unless they are new in your release; define a YAML anchor where it is first used"})
+		found = append(found, Finding{
+			Problem: "recent installers will refuse keys that they do not know: " + strings.Join(ic.unknownKeys, ", "),
+			Fix:     "correct or remove them, unless they are new in your release; define a YAML anchor where it is first used"})
 	}
 	if ic.repeatedKeys {
-		found = append(found, Finding{false,
-			"a key is set twice in one place, directly or through \"<<\", which the installer will refuse",
-			"set each key once"})
+		found = append(found, Finding{
+			Problem: "a key is set twice in one place, directly or through \"<<\", which the installer will refuse",
+			Fix:     "set each key once"})
 	}
 	return found
 }
@@ -71,11 +71,11 @@ func (ic *InstallConfig) vipFindings(c spec.Config) (found []Finding) {
 	for _, a := range c.Advertisements {
 		for _, vip := range a.Addresses {
 			if subnet, ok := containing(ic.hostSubnets(), vip); ok {
-				found = append(found, Finding{true,
-					fmt.Sprintf("VIP %s is inside the hosts' subnet %s, where they would look for it by ARP and not through the switch", vip, subnet), fix})
+				found = append(found, Finding{Fatal: true,
+					Problem: fmt.Sprintf("VIP %s is inside the hosts' subnet %s, where they would look for it by ARP and not through the switch", vip, subnet), Fix: fix})
 			} else if network, ok := containing(ic.machineNetworks, vip); ok {
-				found = append(found, Finding{false,
-					fmt.Sprintf("VIP %s is inside the machine network %s; hosts whose own subnet holds it cannot reach it", vip, network), fix})
+				found = append(found, Finding{
+					Problem: fmt.Sprintf("VIP %s is inside the machine network %s; hosts whose own subnet holds it cannot reach it", vip, network), Fix: fix})
 			}
 		}
 	}
@@ -86,25 +86,25 @@ func (ic *InstallConfig) vipFindings(c spec.Config) (found []Finding) {
 func (ic *InstallConfig) rackFindings(peers []spec.Peer) (found []Finding) {
 	for _, m := range ic.hosts {
 		if len(m.addresses) > 0 && !slices.ContainsFunc(m.addresses, func(a netip.Prefix) bool { return ic.inMachineNetwork(a.Addr()) }) {
-			found = append(found, Finding{false,
-				fmt.Sprintf("host %q has no static address in networking.machineNetwork", m.name),
-				fmt.Sprintf("add its rack to that list: \"- cidr: %s\"", m.addresses[0].Masked())})
+			found = append(found, Finding{
+				Problem: fmt.Sprintf("host %q has no static address in networking.machineNetwork", m.name),
+				Fix:     fmt.Sprintf("add its rack to that list: \"- cidr: %s\"", m.addresses[0].Masked())})
 		}
 	}
 	for _, addr := range directPeers(peers) {
 		if !ic.inMachineNetwork(addr) {
-			found = append(found, Finding{false,
-				fmt.Sprintf("the rack of peer %s is missing from networking.machineNetwork", addr),
-				"add that rack's subnet to the list, unless hosts reach this peer on a second network"})
+			found = append(found, Finding{
+				Problem: fmt.Sprintf("the rack of peer %s is missing from networking.machineNetwork", addr),
+				Fix:     "add that rack's subnet to the list, unless hosts reach this peer on a second network"})
 		}
 	}
 	for _, network := range ic.machineNetworks {
 		// A dual-stack rack needs a peer in one family only.
 		sameFamily := slices.ContainsFunc(directPeers(peers), func(a netip.Addr) bool { return a.Is4() == network.Addr().Is4() })
 		if sameFamily && !hasPeer(peers, network) {
-			found = append(found, Finding{false,
-				fmt.Sprintf("no peer is in the machine network %s, so a node or bootstrap machine there cannot announce", network),
-				"add that rack's switches with --peer, or use --peer-default-gateway"})
+			found = append(found, Finding{
+				Problem: fmt.Sprintf("no peer is in the machine network %s, so a node or bootstrap machine there cannot announce", network),
+				Fix:     "add that rack's switches with --peer, or use --peer-default-gateway"})
 		}
 	}
 	return found
@@ -119,30 +119,30 @@ func (ic *InstallConfig) pxeFindings(peers []spec.Peer) []Finding {
 	if !ic.pxe || mostInOneFamily(networks) <= 1 && mostInOneFamily(directPeers(peers)) <= 2 && !ic.hostsDifferInSubnet() {
 		return nil
 	}
-	return []Finding{{false,
-		"the hosts are in several racks, but PXE needs one layer-2 provisioning network that reaches them all",
-		"unless you have that, set " + ic.key("provisioningNetwork") + " to Disabled and give each host a virtual-media BMC address, such as redfish-virtualmedia://"}}
+	return []Finding{{
+		Problem: "the hosts are in several racks, but PXE needs one layer-2 provisioning network that reaches them all",
+		Fix:     "unless you have that, set " + ic.key("provisioningNetwork") + " to Disabled and give each host a virtual-media BMC address, such as redfish-virtualmedia://"}}
 }
 
 func (ic *InstallConfig) bootstrapFindings(peers []spec.Peer) []Finding {
 	const fix = "add the switches of the bootstrap machine's rack with --peer, or use --peer-default-gateway"
 	if !ic.bootstrapIP.IsValid() {
 		if ic.hasHostPeers() && (ic.bgp == nil || len(ic.bgp.Peers) == 0) && !hasPeer(peers, netip.Prefix{}) {
-			return []Finding{{false, "hosts[].bgpPeers names no peer for the bootstrap machine, which must announce the API VIP first",
-				"unless it shares a rack with a host, " + fix}}
+			return []Finding{{Problem: "hosts[].bgpPeers names no peer for the bootstrap machine, which must announce the API VIP first",
+				Fix: "unless it shares a rack with a host, " + fix}}
 		}
 		return nil
 	}
 	subnet, ok := containing(slices.Concat(ic.hostSubnets(), ic.machineNetworks), ic.bootstrapIP)
 	switch {
 	case !ok || !ic.inMachineNetwork(ic.bootstrapIP):
-		return []Finding{{true, fmt.Sprintf("the rack of the bootstrap machine, %s, is missing from networking.machineNetwork", ic.bootstrapIP),
-			"add its subnet to that list"}}
+		return []Finding{{Fatal: true, Problem: fmt.Sprintf("the rack of the bootstrap machine, %s, is missing from networking.machineNetwork", ic.bootstrapIP),
+			Fix: "add its subnet to that list"}}
 	case !hasPeer(peers, subnet):
 		// A peer of the other family may be in reach.
 		onlyThisFamily := !slices.ContainsFunc(directPeers(peers), func(a netip.Addr) bool { return a.Is4() != ic.bootstrapIP.Is4() })
-		return []Finding{{onlyThisFamily,
-			fmt.Sprintf("there is no peer for the bootstrap machine in %s, and it must announce the API VIP first", subnet), fix}}
+		return []Finding{{Fatal: onlyThisFamily,
+			Problem: fmt.Sprintf("there is no peer for the bootstrap machine in %s, and it must announce the API VIP first", subnet), Fix: fix}}
 	}
 	return nil
 }
@@ -185,11 +185,13 @@ func containing(networks []netip.Prefix, addr netip.Addr) (netip.Prefix, bool) {
 }
 
 func mostInOneFamily(addrs []netip.Addr) int {
-	count := map[bool]int{}
+	ipv4 := 0
 	for _, a := range addrs {
-		count[a.Is4()]++
+		if a.Is4() {
+			ipv4++
+		}
 	}
-	return max(count[true], count[false])
+	return max(ipv4, len(addrs)-ipv4)
 }
 
 // isDirect reports whether p serves only the subnet that holds its address.

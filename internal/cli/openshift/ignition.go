@@ -1,9 +1,10 @@
-package install
+package openshift
 
 import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,23 +12,6 @@ import (
 	types "github.com/coreos/ignition/v2/config/v3_2/types"
 	"github.com/vincent-petithory/dataurl"
 )
-
-// Ignition writes files. Its version is one that every OpenShift since 4.7 reads.
-func Ignition(files []File) types.Config {
-	c := types.Config{Ignition: types.Ignition{Version: types.MaxVersion.String()}}
-	for _, f := range files {
-		c.Storage.Files = append(c.Storage.Files, types.File{
-			Node:          types.Node{Path: f.Path, Overwrite: new(true)},
-			FileEmbedded1: types.FileEmbedded1{Mode: new(int(f.Mode)), Contents: Embed(f.Content)},
-		})
-	}
-	return c
-}
-
-// Embed puts data inside an Ignition config.
-func Embed(data []byte) types.Resource {
-	return types.Resource{Source: new(dataurl.New(data, "text/plain").String())}
-}
 
 // ignitionFile is someone else's Ignition config. It is held as plain JSON so
 // that its version, and fields that the library does not know, survive an edit.
@@ -113,10 +97,12 @@ func (f ignitionFile) add(c types.Config) {
 		units := f.list("systemd", "units")
 		i := slices.IndexFunc(units, func(entry any) bool { return text(entry, "name") == u.Name })
 		if i < 0 {
-			i, units = len(units), append(units, map[string]any{"name": u.Name})
+			i = len(units)
+			units = append(units, map[string]any{"name": u.Name})
 		}
 		fields := units[i].(map[string]any)
-		fields["enabled"], fields["contents"] = u.Enabled, u.Contents
+		fields["enabled"] = u.Enabled
+		fields["contents"] = u.Contents
 		f.setList("systemd", "units", units)
 	}
 }
@@ -131,9 +117,8 @@ func (f ignitionFile) encode() (data []byte, packed int, err error) {
 	}
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	if _, err = w.Write(data); err == nil {
-		err = w.Close()
-	}
+	_, err = w.Write(data)
+	err = errors.Join(err, w.Close())
 	const archiveHeaders = 512
 	return data, out.Len() + archiveHeaders, err
 }

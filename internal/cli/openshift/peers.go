@@ -1,4 +1,4 @@
-package install
+package openshift
 
 import (
 	"cmp"
@@ -103,7 +103,8 @@ func (o *InitOptions) peers() (peerList, error) {
 		if err != nil {
 			return nil, err
 		}
-		if errs = append(errs, list.add(p)); len(list) > spec.MaxPeers {
+		errs = append(errs, list.add(p))
+		if len(list) > spec.MaxPeers {
 			return nil, fmt.Errorf("there are more peers than the limit of %d", spec.MaxPeers)
 		}
 	}

@@ -1,4 +1,4 @@
-package install
+package hostfiles
 
 import (
 	"fmt"
@@ -16,6 +16,10 @@ import (
 const (
 	configDir = "/etc/anyvip"
 
+	// ConfigPath is the file that holds the config.
+	ConfigPath = configDir + "/anyvip.yaml"
+	// FetchPath is the script that copies the agent out of its image on CoreOS.
+	FetchPath = "/usr/local/bin/anyvip-fetch"
 	// AgentPath is where the systemd unit expects the agent's binary.
 	AgentPath = "/usr/local/bin/anyvip-agent"
 	// UnitName is the name of the agent's systemd unit.

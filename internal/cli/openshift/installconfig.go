@@ -1,4 +1,4 @@
-package install
+package openshift
 
 import (
 	"cmp"
@@ -218,8 +218,9 @@ var (
 // readKeys notes the keys that the installer's strict parser would stop at.
 func (ic *InstallConfig) readKeys(data []byte) {
 	var top map[string]any
-	if ic.repeatedKeys = yaml.UnmarshalStrict(data, &top) != nil; ic.repeatedKeys {
-		_ = yaml.Unmarshal(data, &top) // has already worked once
+	ic.repeatedKeys = yaml.UnmarshalStrict(data, &top) != nil
+	if ic.repeatedKeys {
+		_ = yaml.Unmarshal(data, &top) // The caller has already parsed data this way.
 	}
 	check := func(prefix string, value any, known []string) map[string]any {
 		fields, _ := value.(map[string]any)

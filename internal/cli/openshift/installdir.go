@@ -1,8 +1,11 @@
-package install
+// Package openshift reads an install-config, writes a first anyvip config with or
+// without one, and adds anyvip to the OpenShift installer's folder.
+package openshift
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -11,6 +14,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"anyvip.dev/anyvip/internal/hostfiles"
 )
 
 const (
@@ -25,11 +30,11 @@ const (
 	EmbedArea = 256 << 10
 )
 
-// oldestForOperator has Kubernetes 1.32.
+// oldestForOperator is the first OpenShift with Kubernetes 1.32, which the operator needs.
 var oldestForOperator = version.MajorMinor(4, 19)
 
-// OpenShiftOptions are the flags of "anyvip render openshift".
-type OpenShiftOptions struct {
+// RenderOptions are the flags of "anyvip render openshift".
+type RenderOptions struct {
 	Dir   string
 	Image string
 	// Operator says whether to add the operator and the resources for day 2. If
@@ -37,7 +42,7 @@ type OpenShiftOptions struct {
 	Operator *bool
 }
 
-// Rendered is what OpenShift did.
+// Rendered is what Render did.
 type Rendered struct {
 	// Operator is true if the operator and the resources are among the manifests.
 	Operator bool
@@ -45,10 +50,10 @@ type Rendered struct {
 	PackedSize int
 }
 
-// OpenShift adds anyvip to an installer's folder: to the manifests while those
+// Render adds anyvip to an installer's folder: to the manifests while those
 // are there, and to bootstrap.ign once they have gone into it.
-func (c *Config) OpenShift(o OpenShiftOptions) (Rendered, error) {
-	if err := checkImage(o.Image); err != nil {
+func Render(c *hostfiles.Config, o RenderOptions) (Rendered, error) {
+	if err := hostfiles.CheckImage(o.Image); err != nil {
 		return Rendered{}, err
 	}
 	entries, err := os.ReadDir(o.Dir)
@@ -64,15 +69,15 @@ func (c *Config) OpenShift(o OpenShiftOptions) (Rendered, error) {
 			"it has no bootstrap.ign to patch, so nothing would announce the API VIP while its first host bootstraps")
 	// Manifests beside a bootstrap.ign make the installer write that file anew.
 	case has(path.Clean(manifestDir)) && has(path.Dir(clusterConfig)):
-		return c.addManifests(o)
+		return addManifests(c, o)
 	case has(bootstrapFile):
-		return c.patchBootstrap(o)
+		return patchBootstrap(c, o)
 	}
 	return Rendered{}, fmt.Errorf("%s has neither manifests nor a bootstrap.ign: first run \"openshift-install create manifests\" on it", o.Dir)
 }
 
-// operator decides whether to add the operator, given the names of the manifests that are there.
-func (o OpenShiftOptions) operator(names []string) bool {
+// wantsOperator decides whether to add the operator, given the names of the manifests that are there.
+func (o RenderOptions) wantsOperator(names []string) bool {
 	if o.Operator != nil {
 		return *o.Operator
 	}
@@ -82,9 +87,9 @@ func (o OpenShiftOptions) operator(names []string) bool {
 	return has(operatorPrefix) || !has(machinePrefix)
 }
 
-// checkedManifests returns our manifests, if they suit the installer's own, which read
-// returns by name, or as nil if there is none.
-func (c *Config) checkedManifests(image string, operator bool, read func(name string) ([]byte, error)) ([]File, error) {
+// checkedManifests returns our manifests, after checking that they suit the installer's own.
+// read returns one of the installer's files, or nil if it does not exist.
+func checkedManifests(c *hostfiles.Config, image string, operator bool, read func(name string) ([]byte, error)) ([]hostfiles.File, error) {
 	configMap := func(name, key string) (string, error) {
 		var object struct{ Data map[string]string }
 		data, err := read(name)
@@ -100,7 +105,7 @@ func (c *Config) checkedManifests(image string, operator bool, read func(name st
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkOpenShift(installConfig); err != nil {
+	if err := checkConfig(c, installConfig); err != nil {
 		return nil, err
 	}
 	release, err := configMap(installerInfo, "version")
@@ -108,20 +113,21 @@ func (c *Config) checkedManifests(image string, operator bool, read func(name st
 		return nil, err
 	}
 	// A manifest that the API refuses stops the bootstrap. Development builds have no number.
-	if v, err := version.ParseGeneric(release); operator && err == nil && v.LessThan(oldestForOperator) {
+	v, err := version.ParseGeneric(release)
+	if operator && err == nil && v.LessThan(oldestForOperator) {
 		return nil, fmt.Errorf("the operator needs OpenShift %s, and the installer is %s: use --operator=false; the VIPs work without it", oldestForOperator, release)
 	}
-	return c.manifests(image, operator)
+	return renderManifests(c, image, operator)
 }
 
-func (c *Config) addManifests(o OpenShiftOptions) (Rendered, error) {
+func addManifests(c *hostfiles.Config, o RenderOptions) (Rendered, error) {
 	dir := filepath.Join(o.Dir, manifestDir)
 	earlier, err := fs.Glob(os.DirFS(dir), manifestPrefix+"*.yaml")
 	if err != nil {
 		return Rendered{}, err
 	}
-	r := Rendered{Operator: o.operator(earlier)}
-	files, err := c.checkedManifests(o.Image, r.Operator, func(name string) ([]byte, error) {
+	r := Rendered{Operator: o.wantsOperator(earlier)}
+	files, err := checkedManifests(c, o.Image, r.Operator, func(name string) ([]byte, error) {
 		data, err := readFile(filepath.Join(o.Dir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
@@ -133,7 +139,7 @@ func (c *Config) addManifests(o OpenShiftOptions) (Rendered, error) {
 	}
 	// The MachineConfigs go last: alone, they would look like a choice against the operator.
 	slices.Reverse(files)
-	if err := Write(dir, files...); err != nil {
+	if err := hostfiles.Write(dir, files...); err != nil {
 		return r, err
 	}
 	for _, name := range earlier {
@@ -146,64 +152,85 @@ func (c *Config) addManifests(o OpenShiftOptions) (Rendered, error) {
 
 // patchBootstrap also renews the manifests inside bootstrap.ign, so that all
 // hosts get one config even if it changed since the first run, or there was none.
-func (c *Config) patchBootstrap(o OpenShiftOptions) (Rendered, error) {
+func patchBootstrap(c *hostfiles.Config, o RenderOptions) (Rendered, error) {
 	ignition, file, err := readBootstrap(o.Dir)
 	if err != nil {
 		return Rendered{}, fmt.Errorf("%s: %w", bootstrapFile, err)
 	}
-	r := Rendered{Operator: o.operator(ignition.paths())}
-	manifests, err := c.checkedManifests(o.Image, r.Operator, func(name string) ([]byte, error) { return ignition.read(bootstrapRoot + name) })
+	r := Rendered{Operator: o.wantsOperator(ignition.paths())}
+	manifests, err := checkedManifests(c, o.Image, r.Operator, func(name string) ([]byte, error) { return ignition.read(bootstrapRoot + name) })
 	if err != nil {
 		return r, err
 	}
 	for i := range manifests {
 		manifests[i].Path = bootstrapRoot + manifestDir + manifests[i].Path
 	}
-	ours, err := c.hostIgnition(master, o.Image, "/root/.docker/config.json", manifests, "--bootstrap")
+	ours, err := c.CoreOS(master, o.Image, "/root/.docker/config.json", "--bootstrap")
 	if err != nil {
 		return r, err
 	}
 
 	ignition.remove(func(p string) bool {
-		return p == c.file().Path || p == fetchPath || isOurs(strings.TrimPrefix(p, bootstrapRoot+manifestDir))
+		return p == hostfiles.ConfigPath || p == hostfiles.FetchPath || isOurs(strings.TrimPrefix(p, bootstrapRoot+manifestDir))
 	})
-	_, without, err := ignition.encode()
+	_, sizeWithout, err := ignition.encode()
 	if err != nil {
 		return r, err
 	}
 	ignition.add(ours)
+	ignition.add(hostfiles.Ignition(manifests))
 	if file.Content, r.PackedSize, err = ignition.encode(); err != nil {
 		return r, err
 	}
-	if without <= EmbedArea && r.PackedSize > EmbedArea {
+	if sizeWithout <= EmbedArea && r.PackedSize > EmbedArea {
 		return r, fmt.Errorf("with anyvip, %s would pack to %d KiB, past the %d KiB that a live ISO holds: "+
 			"use --operator=false and install the operator later, or shorten additionalTrustBundle", bootstrapFile, r.PackedSize>>10, EmbedArea>>10)
 	}
-	return r, Write("", file)
+	return r, hostfiles.Write("", file)
 }
 
 // readBootstrap also returns where, and with which mode, to write the file back.
-func readBootstrap(dir string) (ignitionFile, File, error) {
+func readBootstrap(dir string) (ignitionFile, hostfiles.File, error) {
 	target, err := filepath.EvalSymlinks(filepath.Join(dir, bootstrapFile))
 	if err != nil {
-		return nil, File{}, err
+		return nil, hostfiles.File{}, err
 	}
 	info, err := os.Stat(target)
 	if err != nil {
-		return nil, File{}, err
+		return nil, hostfiles.File{}, err
 	}
 	data, err := readFile(target)
 	if err != nil {
-		return nil, File{}, err
+		return nil, hostfiles.File{}, err
 	}
 	ignition, err := parseIgnition(data)
-	return ignition, File{Path: target, Mode: info.Mode().Perm()}, err
+	return ignition, hostfiles.File{Path: target, Mode: info.Mode().Perm()}, err
 }
 
 func isOurs(name string) bool {
 	return strings.HasPrefix(name, machinePrefix) || strings.HasPrefix(name, operatorPrefix)
 }
 
-func hasPath(files []File, path string) bool {
-	return slices.ContainsFunc(files, func(f File) bool { return f.Path == path })
+func hasPath(files []hostfiles.File, path string) bool {
+	return slices.ContainsFunc(files, func(f hostfiles.File) bool { return f.Path == path })
+}
+
+// maxInstallerFile bounds bootstrap.ign, and each file in or beside it.
+const maxInstallerFile = 16 << 20
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return readAtMost(f, maxInstallerFile)
+}
+
+func readAtMost(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("is larger than the limit of %d MiB", limit>>20)
+	}
+	return data, err
 }

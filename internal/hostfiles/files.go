@@ -1,13 +1,11 @@
-// Package install writes a first anyvip config, and turns a config into the
-// files that start the agent on a host before any cluster exists.
-package install
+// Package hostfiles turns a config into the files that start the agent on a host without
+// the operator: a systemd unit, a static pod, or an Ignition config for CoreOS.
+package hostfiles
 
 import (
 	"bytes"
 	"embed"
 	"encoding/json"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -35,47 +33,30 @@ func Write(root string, files ...File) error {
 		if err != nil {
 			return err
 		}
-		if _, err = pending.Write(f.Content); err == nil {
-			err = pending.CloseAtomicallyReplace()
+		defer pending.Cleanup() //nolint:errcheck // It only removes the scratch file after a failure.
+		if _, err := pending.Write(f.Content); err != nil {
+			return err
 		}
-		if err != nil {
-			_ = pending.Cleanup()
+		if err := pending.CloseAtomicallyReplace(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// maxInstallerFile bounds bootstrap.ign, and each file in or beside it.
-const maxInstallerFile = 16 << 20
-
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return readAtMost(f, maxInstallerFile)
-}
-
-func readAtMost(r io.Reader, limit int) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if len(data) > limit {
-		return nil, fmt.Errorf("is larger than the limit of %d MiB", limit>>20)
-	}
-	return data, err
-}
-
 //go:embed templates
 var templateFiles embed.FS
 
-var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	// JSON is YAML, and keeps a user's text from being read as anything else.
+// TemplateFuncs has "json", for writing a user's text into YAML. JSON is YAML,
+// and its quoting keeps the text from being read as anything else.
+var TemplateFuncs = template.FuncMap{
 	"json": func(v any) (string, error) {
 		text, err := json.Marshal(v)
 		return string(text), err
 	},
-}).ParseFS(templateFiles, "templates/*"))
+}
+
+var templates = template.Must(template.New("").Funcs(TemplateFuncs).ParseFS(templateFiles, "templates/*"))
 
 // expand fills in one of the templates. Only a mistake in it can make that fail.
 func expand(name string, data any) []byte {

@@ -1,4 +1,4 @@
-package install
+package openshift
 
 import (
 	"errors"
@@ -6,19 +6,19 @@ import (
 	"slices"
 	"strings"
 
-	types "github.com/coreos/ignition/v2/config/v3_2/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/config"
 	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/hostfiles"
+	"anyvip.dev/anyvip/internal/install"
 	"anyvip.dev/anyvip/internal/spec"
 )
 
 const (
-	fetchPath = "/usr/local/bin/anyvip-fetch"
-
 	// The names of our files among the installer's manifests begin with these.
 	manifestPrefix = "99_anyvip_"
 	machinePrefix  = manifestPrefix + "machineconfig_"
@@ -27,28 +27,19 @@ const (
 
 // The labels that OpenShift's kubelets give their Nodes.
 var (
-	master = Host{Labels: labels.Set{v1alpha1.ControlPlaneLabel: "", v1alpha1.MasterLabel: ""}}
-	worker = Host{Labels: labels.Set{v1alpha1.WorkerLabel: ""}}
+	master = hostfiles.Host{Labels: labels.Set{v1alpha1.ControlPlaneLabel: "", v1alpha1.MasterLabel: ""}}
+	worker = hostfiles.Host{Labels: labels.Set{v1alpha1.WorkerLabel: ""}}
 )
 
-// hostIgnition runs the agent on h, from a binary that it copies out of image.
-func (c *Config) hostIgnition(h Host, image, pullSecret string, extra []File, flags ...string) (types.Config, error) {
-	args, err := h.args()
-	files := append([]File{c.file(), {fetchPath, 0o755, expand("anyvip-fetch", nil)}}, extra...)
-	ignition, service := Ignition(files), unit(append(args, flags...), fetchPath+" "+image+" "+pullSecret)
-	ignition.Systemd.Units = []types.Unit{{Name: UnitName, Enabled: new(true), Contents: new(string(service))}}
-	return ignition, err
-}
-
-// manifests are the files for the installer's openshift folder. Each holds one
+// renderManifests returns the files for the installer's openshift folder. Each holds one
 // object, since that is all that the bootstrap machine reads of a file.
-func (c *Config) manifests(image string, operator bool) ([]File, error) {
-	var files []File
+func renderManifests(c *hostfiles.Config, image string, operator bool) ([]hostfiles.File, error) {
+	var files []hostfiles.File
 	for _, pool := range []struct {
 		role string
-		host Host
+		host hostfiles.Host
 	}{{"master", master}, {"worker", worker}} {
-		ignition, err := c.hostIgnition(pool.host, image, "/var/lib/kubelet/config.json", nil)
+		ignition, err := c.CoreOS(pool.host, image, "/var/lib/kubelet/config.json")
 		if err != nil {
 			return nil, err
 		}
@@ -64,27 +55,35 @@ func (c *Config) manifests(image string, operator bool) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, File{machinePrefix + pool.role + ".yaml", 0o600, text})
+		files = append(files, hostfiles.File{Path: machinePrefix + pool.role + ".yaml", Mode: 0o600, Content: text})
 	}
 	if !operator {
 		return files, nil
 	}
-	resources, err := readResources(config.Files, "default", image)
-	for i, r := range slices.Concat(resources, c.resources) {
-		// Numbered, so that each comes after what it needs.
-		files = append(files, File{fmt.Sprintf("%s%03d_%s.yaml", operatorPrefix, i, strings.ToLower(r.kind)), 0o600, r.yaml})
+	operatorDocs, err := install.Manifests(config.Files, "default", image)
+	if err != nil {
+		return nil, err
 	}
-	return files, err
+	for i, doc := range slices.Concat(operatorDocs, c.Documents) {
+		var object metav1.TypeMeta
+		if err := yaml.Unmarshal(doc, &object); err != nil {
+			return nil, err
+		}
+		// The files are numbered, so that each comes after what it needs.
+		name := fmt.Sprintf("%s%03d_%s.yaml", operatorPrefix, i, strings.ToLower(object.Kind))
+		files = append(files, hostfiles.File{Path: name, Mode: 0o600, Content: doc})
+	}
+	return files, nil
 }
 
-// checkOpenShift refuses a config with which the install would hang.
+// checkConfig refuses a config with which the install would hang.
 // installConfig is the installer's copy of that file, or empty.
-func (c *Config) checkOpenShift(installConfig string) error {
-	i := slices.IndexFunc(c.model.Advertisements, func(a spec.Advertisement) bool { return a.Name == decide.BootstrapAdvertisement })
+func checkConfig(c *hostfiles.Config, installConfig string) error {
+	i := slices.IndexFunc(c.Spec.Advertisements, func(a spec.Advertisement) bool { return a.Name == decide.BootstrapAdvertisement })
 	if i < 0 {
 		return fmt.Errorf("the config has no VIPAdvertisement named %q, which is the one that the bootstrap machine announces", decide.BootstrapAdvertisement)
 	}
-	api := c.model.Advertisements[i]
+	api := c.Spec.Advertisements[i]
 	switch {
 	case api.Standby == 0:
 		return errors.New(`VIPAdvertisement api needs "standby: 1", or masters would draw traffic that only the bootstrap machine can serve`)
@@ -94,7 +93,7 @@ func (c *Config) checkOpenShift(installConfig string) error {
 		return errors.New("VIPAdvertisement api needs healthChecks, or the bootstrap machine would never give up the VIP")
 	case api.Suspend:
 		return errors.New("VIPAdvertisement api is suspended")
-	case !slices.ContainsFunc(c.model.Peers, func(p spec.Peer) bool { return p.Nodes.Matches(master.Labels) && api.Peers.Matches(p.Labels) }):
+	case !slices.ContainsFunc(c.Spec.Peers, func(p spec.Peer) bool { return p.Nodes.Matches(master.Labels) && api.Peers.Matches(p.Labels) }):
 		return fmt.Errorf("no BGPPeer both carries VIPAdvertisement api and selects the masters, whose only labels before they join are %s", master.Labels)
 	case installConfig == "":
 		return nil
@@ -103,7 +102,7 @@ func (c *Config) checkOpenShift(installConfig string) error {
 	if err != nil {
 		return fmt.Errorf("the install-config in cluster-config.yaml: %w", err)
 	}
-	return ic.checkAgainst(c.model, api)
+	return ic.checkAgainst(c.Spec, api)
 }
 
 // checkAgainst refuses an install-config that the installer has accepted, but that cannot work with c.

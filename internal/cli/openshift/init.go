@@ -1,12 +1,15 @@
-package install
+package openshift
 
 import (
 	"bytes"
+	_ "embed"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"text/template"
 
+	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
@@ -24,6 +27,11 @@ type InitOptions struct {
 	PeerASN, LocalASN uint32
 }
 
+//go:embed templates/anyvip.yaml
+var firstConfigText string
+
+var firstConfig = template.Must(template.New("").Funcs(hostfiles.TemplateFuncs).Parse(firstConfigText))
+
 // initData fills in the template of a first config.
 type initData struct {
 	OpenShift    bool
@@ -39,7 +47,7 @@ type initData struct {
 func Init(o InitOptions) ([]byte, []Finding, error) {
 	ic := o.InstallConfig
 	d := initData{OpenShift: ic != nil, APIPort: o.APIPort}
-	if err := o.vips(&d); err != nil {
+	if err := o.setVIPs(&d); err != nil {
 		return nil, nil, err
 	}
 	var err error
@@ -57,21 +65,26 @@ func Init(o InitOptions) ([]byte, []Finding, error) {
 		return nil, nil, errors.New("give the nodes' AS number with --local-asn")
 	}
 
-	text := expand("anyvip.yaml", d)
+	var out bytes.Buffer
+	if err := firstConfig.Execute(&out, d); err != nil {
+		return nil, nil, err
+	}
+	text := out.Bytes()
 	objects, err := manifest.Parse("", bytes.NewReader(text))
 	if faults, ok := errors.AsType[manifest.Errors](err); ok {
 		for i := range faults {
-			faults[i].Line = 0 // of a text that nobody will see
+			faults[i].Line = 0 // The user never sees the text that these lines are in.
 		}
 		return nil, nil, faults
 	}
-	if _, err := NewConfig(objects); err != nil || ic == nil {
+	if _, err := hostfiles.NewConfig(objects); err != nil || ic == nil {
 		return text, nil, err
 	}
 	return text, ic.findings(objects.Config), nil
 }
 
-func (o *InitOptions) vips(d *initData) (err error) {
+// setVIPs fills in d's VIPs, from the install-config or else from the flags.
+func (o *InitOptions) setVIPs(d *initData) (err error) {
 	if d.API, err = parseAddrs("--api-vip", o.APIVIPs); err != nil {
 		return err
 	}

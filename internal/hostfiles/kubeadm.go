@@ -1,15 +1,17 @@
-package install
+package hostfiles
 
 import (
 	"encoding/base64"
 	"fmt"
+
+	"github.com/distribution/reference"
 
 	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 )
 
 // Kubeadm returns the files, by absolute path, with which a kubelet runs the agent as a static pod.
 func (c *Config) Kubeadm(h Host, image string) ([]File, error) {
-	if err := checkImage(image); err != nil {
+	if err := CheckImage(image); err != nil {
 		return nil, err
 	}
 	args, err := h.args()
@@ -20,6 +22,15 @@ func (c *Config) Kubeadm(h Host, image string) ([]File, error) {
 		"Image": image, "Args": args, "NeedsName": h.Name == "", "ConfigDir": configDir, "StateDir": statedir.Default,
 	})
 	return []File{c.file(), {"/etc/kubernetes/manifests/anyvip.yaml", 0o600, pod}}, nil
+}
+
+// CheckImage accepts an image reference that names its registry: podman
+// cannot ask which one is meant, and a guess could run a stranger's image as root.
+func CheckImage(image string) error {
+	if _, err := reference.ParseNamed(image); err != nil {
+		return fmt.Errorf("image %q must be a full reference, such as registry.example.com/anyvip:v1: %w", image, err)
+	}
+	return nil
 }
 
 // CloudInitFile is an entry of cloud-init's write_files, or of Cluster API's files.
