@@ -69,16 +69,17 @@ lint: ## Run golangci-lint and go vet
 	$(TOOLS)/lint/bin/golangci-lint run $(PKGS)
 	go vet $(PKGS)
 
-generate: ## Write the deep-copy code, the CRDs and the API reference
+generate: ## Write the deep-copy code, the CRDs, the API reference and the list of reasons
 	hack/tools.sh gen
 	$(TOOLS)/gen/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
 	mkdir -p config/baremetal
 	mv config/crd/bases/anyvip.dev_hostsets.yaml config/crd/bases/anyvip.dev_osimages.yaml config/baremetal/
 	go run ./hack/apidoc config/crd/bases/*.yaml config/baremetal/anyvip.dev_*.yaml >docs/api.md
+	go run ./hack/reasondoc >docs/reasons.md
 
 check-generated: ## Fail if generated files or go.mod are out of date
-	@before=$$(find api config docs/api.md -type f | sort | xargs sha256sum); \
+	@before=$$(find api config docs/api.md docs/reasons.md -type f | sort | xargs sha256sum); \
 	$(MAKE) --no-print-directory generate && \
-	test "$$before" = "$$(find api config docs/api.md -type f | sort | xargs sha256sum)" || \
+	test "$$before" = "$$(find api config docs/api.md docs/reasons.md -type f | sort | xargs sha256sum)" || \
 	{ echo "generated files were out of date: commit what 'make generate' wrote"; exit 1; }
 	go mod tidy -diff

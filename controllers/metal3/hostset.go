@@ -143,7 +143,7 @@ func (r *setReconciler) takeSteps(ctx context.Context, set *v1alpha1.HostSet, st
 		if err == nil {
 			ctrl.LoggerFrom(ctx).Info("changed a host", "host", s.Old.Name, "step", s.Action)
 			if s.Action == hostset.SetAside {
-				r.events.Eventf(set, s.Old, corev1.EventTypeWarning, "HostFailed", string(s.Action), "host %s failed to provision: %.500s", s.Old.Name, s.Old.Status.ErrorMessage)
+				r.events.Eventf(set, s.Old, corev1.EventTypeWarning, string(reason.HostFailed), string(s.Action), "host %s failed to provision: %.500s", s.Old.Name, s.Old.Status.ErrorMessage)
 			}
 		} else if !apierrors.IsConflict(err) {
 			mu.Lock()

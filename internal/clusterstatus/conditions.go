@@ -95,7 +95,7 @@ func (o *Object) judge(all []Entry, needs [][]Entry, good v1alpha1.Reason, whyEm
 				continue
 			}
 			o.Ready = explain(metav1.ConditionFalse, faults(entries))
-			if !transient(o.Ready.Reason) {
+			if reason.Lookup(o.Ready.Reason).Class != reason.Transient {
 				return
 			}
 			o.Ready.Status = metav1.ConditionUnknown
@@ -115,9 +115,4 @@ func faults(entries []Entry) []Entry {
 		}
 	}
 	return out
-}
-
-// transient reports whether a reason is a normal step on the way up.
-func transient(r v1alpha1.Reason) bool {
-	return r == reason.Progressing || r == reason.Connecting || r == reason.CheckPending
 }

@@ -96,17 +96,14 @@ func (o Object) ChangesSince(earlier Object) []Change {
 	}
 	var changed []Entry
 	for _, e := range o.Entries {
-		if !known[key{e.Node, e.Address, e.State, e.Reason}] && !transient(e.Reason) && e.Reason != reason.NotSelected {
+		worthTelling := reason.Lookup(e.Reason).Class != reason.Transient && e.Reason != reason.NotSelected
+		if worthTelling && !known[key{e.Node, e.Address, e.State, e.Reason}] {
 			changed = append(changed, e)
 		}
 	}
-	intended := []v1alpha1.Reason{
-		"", reason.Suspended, reason.NodeDrained, reason.ShuttingDown,
-		reason.Removed, reason.Recovering, reason.NodeExcluded,
-	}
 	var changes []Change
 	for _, g := range GroupByReason(changed) {
-		changes = append(changes, Change{g.reason(), clip(g.String()), !slices.Contains(intended, g.Reason)})
+		changes = append(changes, Change{g.reason(), clip(g.String()), reason.IsFault(g.Reason)})
 	}
 	return changes
 }

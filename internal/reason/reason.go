@@ -37,17 +37,26 @@ const (
 
 // Definition describes one reason.
 type Definition struct {
-	Name    v1alpha1.Reason
-	Class   Class
+	Name  v1alpha1.Reason
+	Class Class
+	// Meaning is for the manual, and may use Markdown.
 	Meaning string
-	// Advice says what to do. It is empty if the reason stands for success.
+	// Advice says what to do, in plain text, which anyvip why prints. It is empty if the reason stands for success.
 	Advice string
 }
 
 // Topic is a group of reasons, which the manual shows as one table.
 type Topic struct {
-	Title   string
+	Title string
+	// Intro says in Markdown what the reasons have in common.
+	Intro   string
 	Reasons []Definition
+}
+
+// Topics has every reason, in the manual's order.
+var Topics = []*Topic{
+	healthChecks, vips, sessions, preflight, nodeProblems, cluster,
+	allocation, pools, serviceRoutes, cabling, images, hostSets,
 }
 
 var definitions = map[v1alpha1.Reason]Definition{"": {Class: Normal}}
