@@ -21,6 +21,8 @@ const (
 	// ConditionAllocated is true of a Service that has an address. With a reason
 	// other than Allocated, the Service keeps an address that no longer fits.
 	ConditionAllocated = "anyvip.dev/Allocated"
+	// ConditionGrant says the same as ConditionAllocated, but to programs: its message is JSON.
+	ConditionGrant = "anyvip.dev/Grant"
 )
 
 // The Address of a VIPStatus that stands for all Services of one IP family.

@@ -186,6 +186,9 @@ func (r *reconciler) report(svc *corev1.Service, old, grant service.Grant, c met
 			r.events.Eventf(svc, nil, corev1.EventTypeWarning, string(reason.AddressConflict), "Revoke", "%v has become a static VIP, and is taken from the Service", addr)
 		}
 	}
+	if old.Fault == grant.Fault && slices.Equal(old.Addresses, grant.Addresses) {
+		return // The status was only put into today's form.
+	}
 	if !grant.Fault.OK() {
 		r.events.Eventf(svc, nil, corev1.EventTypeWarning, c.Reason, "Allocate", "%s", c.Message)
 	} else if len(grant.Addresses) > 0 && !slices.Equal(old.Addresses, grant.Addresses) {

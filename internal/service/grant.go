@@ -1,6 +1,9 @@
 package service
 
 import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -8,64 +11,104 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/reason"
 )
 
-// Grant is what the manager gave a Service. It is kept in status, which a tenant
-// cannot write: in the ingress, and in a condition whose message reads
-// "ADDRESS, ADDRESS from AddressPool POOL; FAULT".
+// Grant is what the manager gave a Service. It is kept in status, which a tenant cannot write:
+// in the ingress, in the condition Allocated for people, and in the condition Grant for programs.
 type Grant struct {
-	Addresses []netip.Addr
+	Addresses []netip.Addr `json:"addresses,omitempty"`
 	// Pool is the pool that the Service asked for when it got them, if any. It tells
 	// a change of that wish, which moves the Service, from a change of the pools.
-	Pool string
+	Pool string `json:"pool,omitempty"`
 	// Fault says why the addresses are not what the Service asks for.
-	Fault reason.Why
+	Fault reason.Why `json:"fault,omitzero"`
 }
 
-const fromPool = " from AddressPool "
+// record is the message of the condition Grant, as JSON.
+type record struct {
+	Grant
+	// AllocatedDigest identifies the condition Allocated that was written with the record. The first
+	// version's manager changes only that condition, and so leaves a stale record if it runs again.
+	AllocatedDigest string `json:"allocatedDigest"`
+}
 
-// Granted reads the grant of svc. An ingress address counts only if the condition
+func digest(c metav1.Condition) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %s %s", c.Status, c.Reason, c.Message)))
+}
+
+// Granted reads the grant of svc. An ingress address counts only if the grant
 // names it, since another controller may have written it after a change of class.
-func Granted(svc *corev1.Service) (g Grant) {
-	c := meta.FindStatusCondition(svc.Status.Conditions, v1alpha1.ConditionAllocated)
-	if c == nil {
-		return g
-	} else if c.Status != metav1.ConditionTrue {
-		return Grant{Fault: reason.Why{Reason: v1alpha1.Reason(c.Reason), Message: c.Message}}
+func Granted(svc *corev1.Service) Grant {
+	allocated := meta.FindStatusCondition(svc.Status.Conditions, v1alpha1.ConditionAllocated)
+	if allocated == nil {
+		return Grant{}
 	}
-	list, fault, faulty := strings.Cut(c.Message, "; ")
-	if faulty {
-		g.Fault = reason.Why{Reason: v1alpha1.Reason(c.Reason), Message: fault}
+	grant, current := readRecord(svc, *allocated)
+	if !current {
+		grant = migrateGrant(*allocated)
 	}
-	list, g.Pool, _ = strings.Cut(list, fromPool)
-	named := strings.Split(list, ", ")
-	g.Addresses = slices.DeleteFunc(Ingress(svc), func(a netip.Addr) bool { return !slices.Contains(named, a.String()) })
-	return g
-}
-
-// Write puts g in the status of svc, and returns its condition.
-func (g Grant) Write(svc *corev1.Service) metav1.Condition {
-	c := metav1.Condition{Type: v1alpha1.ConditionAllocated, Status: metav1.ConditionFalse, Reason: string(g.Fault.Reason), Message: g.Fault.Message}
-	var names []string
-	svc.Status.LoadBalancer.Ingress = nil
-	for _, a := range g.Addresses {
-		names = append(names, a.String())
-		svc.Status.LoadBalancer.Ingress = append(svc.Status.LoadBalancer.Ingress,
-			corev1.LoadBalancerIngress{IP: a.String(), IPMode: ptr.To(corev1.LoadBalancerIPModeVIP)})
-	}
-	if names != nil {
-		c.Status, c.Message = metav1.ConditionTrue, strings.TrimSuffix(strings.Join(names, ", ")+fromPool+g.Pool, fromPool)
-		if g.Fault.OK() {
-			c.Reason = string(reason.Allocated)
-		} else {
-			c.Message += "; " + g.Fault.Message
+	named := grant.Addresses
+	grant.Addresses = nil
+	for _, addr := range Ingress(svc) {
+		if slices.Contains(named, addr) {
+			grant.Addresses = append(grant.Addresses, addr)
 		}
 	}
-	meta.SetStatusCondition(&svc.Status.Conditions, c)
+	return grant
+}
+
+// readRecord returns the recorded grant, and whether there is one that was written with allocated.
+func readRecord(svc *corev1.Service, allocated metav1.Condition) (grant Grant, current bool) {
+	condition := meta.FindStatusCondition(svc.Status.Conditions, v1alpha1.ConditionGrant)
+	if condition == nil {
+		return Grant{}, false
+	}
+	var r record
+	err := json.Unmarshal([]byte(condition.Message), &r)
+	return r.Grant, err == nil && r.AllocatedDigest == digest(allocated)
+}
+
+// Write puts g in the status of svc, and returns the condition Allocated.
+func (g Grant) Write(svc *corev1.Service) metav1.Condition {
+	if len(g.Addresses) == 0 {
+		g.Pool = "" // It describes the addresses.
+	}
+	svc.Status.LoadBalancer.Ingress = nil
+	for _, addr := range g.Addresses {
+		svc.Status.LoadBalancer.Ingress = append(svc.Status.LoadBalancer.Ingress,
+			corev1.LoadBalancerIngress{IP: addr.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)})
+	}
+	allocated := g.allocatedCondition()
+	message, _ := json.Marshal(record{g, digest(allocated)}) // Addresses and strings cannot fail.
+	meta.SetStatusCondition(&svc.Status.Conditions, allocated)
+	meta.SetStatusCondition(&svc.Status.Conditions, metav1.Condition{
+		Type: v1alpha1.ConditionGrant, Status: metav1.ConditionTrue, Reason: string(reason.Recorded), Message: string(message),
+	})
+	return allocated
+}
+
+// allocatedCondition puts g into words. The first version's agents parse them, so they must not change.
+func (g Grant) allocatedCondition() metav1.Condition {
+	c := metav1.Condition{Type: v1alpha1.ConditionAllocated, Status: metav1.ConditionFalse, Reason: string(g.Fault.Reason), Message: g.Fault.Message}
+	if len(g.Addresses) == 0 {
+		return c
+	}
+	var names []string
+	for _, addr := range g.Addresses {
+		names = append(names, addr.String())
+	}
+	c.Status, c.Message = metav1.ConditionTrue, strings.Join(names, ", ")
+	if g.Pool != "" {
+		c.Message += " from AddressPool " + g.Pool
+	}
+	if g.Fault.OK() {
+		c.Reason = string(reason.Allocated)
+	} else {
+		c.Message += "; " + g.Fault.Message
+	}
 	return c
 }
 
@@ -75,4 +118,5 @@ func Revoke(svc *corev1.Service) {
 		svc.Status.LoadBalancer.Ingress = nil
 	}
 	meta.RemoveStatusCondition(&svc.Status.Conditions, v1alpha1.ConditionAllocated)
+	meta.RemoveStatusCondition(&svc.Status.Conditions, v1alpha1.ConditionGrant)
 }
