@@ -30,6 +30,7 @@ func CacheOptions(namespace string) cache.Options {
 	}
 }
 
+// trim drops the fields of Nodes and Pods that the manager does not read.
 func trim(obj any) (any, error) {
 	switch o := obj.(type) {
 	case *corev1.Node:

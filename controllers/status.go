@@ -20,9 +20,9 @@ import (
 	"anyvip.dev/anyvip/internal/clusterstatus"
 )
 
-// settle gathers changes into one pass, so that the rate of writes to an object
+// batchDelay gathers changes into one pass, so that the rate of writes to an object
 // does not grow with the number of nodes.
-const settle = 250 * time.Millisecond
+const batchDelay = 250 * time.Millisecond
 
 // statusReconciler derives every BGPPeer's and VIPAdvertisement's status in one
 // pass over the nodes, and writes those that changed.
@@ -38,7 +38,7 @@ type statusReconciler struct {
 func SetupStatus(mgr ctrl.Manager, namespace string) error {
 	b := ctrl.NewControllerManagedBy(mgr).Named("status")
 	for _, kind := range []client.Object{&v1alpha1.BGPPeer{}, &v1alpha1.VIPAdvertisement{}, &v1alpha1.BGPNodeState{}, &corev1.Node{}, &corev1.Pod{}} {
-		b = b.Watches(kind, Enqueue(settle, Everything))
+		b = b.Watches(kind, Enqueue(batchDelay, Everything))
 	}
 	return b.Complete(&statusReconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder(Name), namespace: namespace})
 }
@@ -59,9 +59,9 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 		if last, ok := r.last[o.Resource.GetUID()]; ok {
 			changes = o.ChangesSince(last)
 		}
-		newVerdict, err := r.write(ctx, o)
+		readyChanged, err := r.write(ctx, o)
 		errs = append(errs, err)
-		if newVerdict && !slices.ContainsFunc(changes, func(c clusterstatus.Change) bool { return c.Reason == o.Ready.Reason }) {
+		if readyChanged && !slices.ContainsFunc(changes, func(c clusterstatus.Change) bool { return c.Reason == o.Ready.Reason }) {
 			changes = append(changes, clusterstatus.Change{Reason: o.Ready.Reason, Message: o.Ready.Message, Fault: o.Ready.Status == metav1.ConditionFalse})
 		}
 		for _, c := range changes {
@@ -77,7 +77,7 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 	return ctrl.Result{}, errors.Join(errs...)
 }
 
-// write stores the status, and reports whether Ready has settled on something new.
+// write stores the status, and reports whether Ready has a new status or reason, other than Unknown.
 func (r *statusReconciler) write(ctx context.Context, o clusterstatus.Object) (bool, error) {
 	updated := o.Resource.DeepCopyObject().(client.Object)
 	var status *v1alpha1.BGPPeerStatus

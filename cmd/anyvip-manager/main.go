@@ -66,7 +66,8 @@ func (o options) run() error {
 	}
 	name, setup := controllers.Name, o.setup
 	if o.bareMetal.Enabled {
-		name, setup = metal3.BareMetalName, func(mgr ctrl.Manager) error { return metal3.SetupBareMetal(mgr, o.bareMetal) }
+		name = metal3.BareMetalName
+		setup = func(mgr ctrl.Manager) error { return metal3.SetupBareMetal(mgr, o.bareMetal) }
 	} else if err := o.agents.Validate(); err != nil {
 		return err
 	}

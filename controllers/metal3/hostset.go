@@ -3,6 +3,7 @@ package metal3
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +30,7 @@ const (
 	finalizer = "anyvip.dev/release-hosts"
 	// parallelSteps is how many hosts are written at once.
 	parallelSteps = 8
-	// retryDelay is the wait for what no watch announces: a Secret, a right, or the API's recovery.
+	// retryDelay is the wait for a change that no watch reports: a new Secret or permission, or the API's recovery.
 	retryDelay = 5 * time.Second
 )
 
@@ -44,7 +45,7 @@ func setupHostSets(mgr ctrl.Manager) error {
 	r := &setReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(BareMetalName)}
 	b := ctrl.NewControllerManagedBy(mgr).Named("hostset").For(&v1alpha1.HostSet{})
 	for _, kind := range []client.Object{&bmo.BareMetalHost{}, &bmo.HardwareData{}, &v1alpha1.OSImage{}, &v1alpha1.BGPPeer{}} {
-		b = b.Watches(kind, controllers.Enqueue(settle, r.allSets))
+		b = b.Watches(kind, controllers.Enqueue(batchDelay, r.allSets))
 	}
 	return b.Complete(r)
 }
@@ -61,11 +62,11 @@ func (r *setReconciler) allSets(ctx context.Context) []ctrl.Request {
 	return requests
 }
 
-// pass is a set and its plan.
-type pass struct {
+// plannedSet is a set, its plan, and why it cannot provision hosts, if so.
+type plannedSet struct {
 	set      v1alpha1.HostSet
 	plan     *hostset.Plan
-	obstacle hostset.Obstacle
+	obstacle reason.Why
 }
 
 func (r *setReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -80,7 +81,12 @@ func (r *setReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.R
 	}
 
 	set := p.set.DeepCopy()
-	if p.plan.Finished() && controllerutil.RemoveFinalizer(set, finalizer) || set.DeletionTimestamp == nil && controllerutil.AddFinalizer(set, finalizer) {
+	if p.plan.Finished() {
+		controllerutil.RemoveFinalizer(set, finalizer)
+	} else if set.DeletionTimestamp == nil {
+		controllerutil.AddFinalizer(set, finalizer)
+	}
+	if !slices.Equal(set.Finalizers, p.set.Finalizers) {
 		return ctrl.Result{}, ignoreStale(r.client.Patch(ctx, set, ifUnchanged(&p.set)))
 	}
 
@@ -97,8 +103,8 @@ func (r *setReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.R
 	return ctrl.Result{}, nil
 }
 
-func (r *setReconciler) plan(ctx context.Context, from client.Reader, req ctrl.Request) (*pass, error) {
-	p := &pass{}
+func (r *setReconciler) plan(ctx context.Context, from client.Reader, req ctrl.Request) (*plannedSet, error) {
+	p := &plannedSet{}
 	// Hosts come first, since reading them takes longest and the set should be fresh.
 	hosts, err := inventory.LoadHosts(ctx, from, r.client)
 	if err != nil {
@@ -120,11 +126,11 @@ func (r *setReconciler) plan(ctx context.Context, from client.Reader, req ctrl.R
 	var template *hostset.Template
 	ready := meta.FindStatusCondition(image.Status.Conditions, v1alpha1.ConditionReady)
 	if err != nil {
-		p.obstacle = hostset.Obstacle{Reason: reason.ImageNotReady, Message: "this namespace has no OSImage " + p.set.Spec.Image}
+		p.obstacle = reason.Why{Reason: reason.ImageNotReady, Message: "this namespace has no OSImage " + p.set.Spec.Image}
 	} else if t, err := hostset.NewTemplate(p.set.Spec, image.Spec, image.Status.URL, peers.Items, secretReader(ctx, r.live, req.Namespace)); err != nil {
-		p.obstacle = hostset.Obstacle{Reason: reason.InvalidObject, Message: err.Error()}
+		p.obstacle = reason.Why{Reason: reason.InvalidObject, Message: err.Error()}
 	} else if ready == nil || ready.ObservedGeneration != image.Generation || image.Status.URL == "" {
-		p.obstacle = hostset.Obstacle{Reason: reason.ImageNotReady, Message: "the store does not have OSImage " + image.Name + " yet"}
+		p.obstacle = reason.Why{Reason: reason.ImageNotReady, Message: "the store does not have OSImage " + image.Name + " yet"}
 	} else {
 		template = t
 	}
@@ -158,7 +164,8 @@ func (r *setReconciler) take(ctx context.Context, s hostset.Step) error {
 	var err error
 	switch s.Action {
 	case hostset.Provision:
-		if err = r.client.Create(ctx, s.Secret.DeepCopy()); apierrors.IsAlreadyExists(err) {
+		err = r.client.Create(ctx, s.Secret.DeepCopy())
+		if apierrors.IsAlreadyExists(err) {
 			err = r.client.Update(ctx, s.Secret)
 		}
 	case hostset.GiveBack:

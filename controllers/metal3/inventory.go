@@ -23,8 +23,8 @@ import (
 	"anyvip.dev/anyvip/internal/metal3/inventory"
 )
 
-// settle gathers the changes that are not urgent into one pass.
-const settle = 250 * time.Millisecond
+// batchDelay gathers the changes that are not urgent into one pass.
+const batchDelay = 250 * time.Millisecond
 
 var hostProblem = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "anyvip_host_problem",
@@ -49,11 +49,11 @@ func SetupInventory(mgr ctrl.Manager) error {
 		build := func(name string, hostDelay time.Duration, f reconcile.Func) error {
 			b := ctrl.NewControllerManagedBy(mgr).Named(name).Watches(&bmo.BareMetalHost{}, controllers.Enqueue(hostDelay, controllers.Everything))
 			for _, kind := range []client.Object{&bmo.HardwareData{}, &corev1.Node{}, &v1alpha1.BGPNodeState{}, &v1alpha1.BGPPeer{}} {
-				b = b.Watches(kind, controllers.Enqueue(settle, controllers.Everything))
+				b = b.Watches(kind, controllers.Enqueue(batchDelay, controllers.Everything))
 			}
 			return b.Complete(f)
 		}
-		return errors.Join(build("host-drain", 0, r.drain), build("host-cabling", settle, r.cabling))
+		return errors.Join(build("host-drain", 0, r.drain), build("host-cabling", batchDelay, r.cabling))
 	})
 }
 
@@ -74,7 +74,8 @@ func (r *inventoryReconciler) drain(ctx context.Context, _ ctrl.Request) (ctrl.R
 		if why != "" {
 			value = strconv.Quote(why)
 		}
-		// A computed patch would clear the whole map if this is the last key it knows of.
+		// The patch is written by hand. One from MergeFrom would remove all annotations,
+		// even newer ones, if this is the only one that the cache knows of.
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1alpha1.Metal3DrainAnnotation, value)
 		errs = append(errs, client.IgnoreNotFound(r.client.Patch(ctx, node.DeepCopy(), client.RawPatch(types.MergePatchType, patch))))
 	}

@@ -23,8 +23,8 @@ import (
 	"anyvip.dev/anyvip/internal/reason"
 )
 
-// pruneDelay outlasts the time from a set reading an image to the cache showing
-// it on a host.
+// pruneDelay is how long an unused image is kept. It covers the time between a
+// set giving the image to a host and the cache showing it there.
 const pruneDelay = 5 * time.Second
 
 // imageReconciler makes the store hold the images that OSImages or hosts name, and no others.
@@ -63,7 +63,7 @@ func (r *imageReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.R
 			used[sum] = true
 		}
 		old := image.Status.DeepCopy()
-		r.advance(ctx, image, fetching)
+		r.syncImage(ctx, image, fetching)
 		changed := !equality.Semantic.DeepEqual(old, &image.Status)
 		if changed || image.Status.URL == "" {
 			next = time.Second
@@ -87,14 +87,15 @@ func (r *imageReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.R
 			}
 		}
 	}
-	if r.prune(ctx, used); len(r.unusedSince) > 0 {
+	r.prune(ctx, used)
+	if len(r.unusedSince) > 0 {
 		next = time.Second
 	}
 	return ctrl.Result{RequeueAfter: next}, nil
 }
 
-// advance has a missing image fetched, notes that in fetching, and sets its status.
-func (r *imageReconciler) advance(ctx context.Context, image *v1alpha1.OSImage, fetching map[string]bool) {
+// syncImage sets an image's status. If the store lacks the image, it starts the download and notes that in fetching.
+func (r *imageReconciler) syncImage(ctx context.Context, image *v1alpha1.OSImage, fetching map[string]bool) {
 	status := &image.Status
 	status.URL, status.StoredBytes, status.TotalBytes = "", 0, 0
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: image.Generation}
@@ -110,7 +111,9 @@ func (r *imageReconciler) advance(ctx context.Context, image *v1alpha1.OSImage, 
 	}
 	size, err := r.store.Check(sum, image.Spec.Format)
 	if err == nil {
-		status.URL, status.StoredBytes, status.TotalBytes, ready.Status = r.baseURL+sum.Path(), size, size, metav1.ConditionTrue
+		status.URL = r.baseURL + sum.Path()
+		status.StoredBytes, status.TotalBytes = size, size
+		ready.Status = metav1.ConditionTrue
 		report(reason.Stored, "%d MiB, verified", size>>20)
 		return
 	}
@@ -118,8 +121,9 @@ func (r *imageReconciler) advance(ctx context.Context, image *v1alpha1.OSImage, 
 		version := fmt.Sprint(image.UID, "/", image.Generation)
 		var source imagestore.Source
 		source, err = r.source(ctx, image)
-		// A download outlasts a moment in which its pull secret cannot be read.
-		if fetching[version] = true; err != nil {
+		// A running download continues even if its pull secret cannot be read just now.
+		fetching[version] = true
+		if err != nil {
 			report(reason.InvalidObject, "%v", err)
 			return
 		}

@@ -10,9 +10,11 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync"
 	"time"
 
 	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -68,22 +70,21 @@ func whenMetal3Arrives(mgr ctrl.Manager, setup func(context.Context) error) erro
 		return err
 	}
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		for logged := false; ; logged = true {
-			err := mgr.GetAPIReader().List(ctx, &bmo.BareMetalHostList{}, client.Limit(1))
-			if err == nil {
-				err = mgr.GetAPIReader().List(ctx, &bmo.HardwareDataList{}, client.Limit(1))
+		var logOnce sync.Once
+		err := wait.PollUntilContextCancel(ctx, 5*time.Second, true, func(ctx context.Context) (bool, error) {
+			for _, list := range []client.ObjectList{&bmo.BareMetalHostList{}, &bmo.HardwareDataList{}} {
+				if err := mgr.GetAPIReader().List(ctx, list, client.Limit(1)); err != nil {
+					logOnce.Do(func() {
+						mgr.GetLogger().Info("hosts are ignored until Metal3's resources can be read", "cause", err.Error())
+					})
+					return false, nil
+				}
 			}
-			if err == nil {
-				return setup(ctx)
-			}
-			if !logged {
-				mgr.GetLogger().Info("hosts are ignored until Metal3's resources can be read", "cause", err.Error())
-			}
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(5 * time.Second):
-			}
+			return true, setup(ctx)
+		})
+		if ctx.Err() != nil {
+			return nil // The manager is stopping.
 		}
+		return err
 	}))
 }

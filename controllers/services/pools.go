@@ -19,7 +19,7 @@ import (
 	"anyvip.dev/anyvip/internal/spec"
 )
 
-// poolView is the pools as written and as usable.
+// poolView holds the AddressPools, the usable ones among them, and why the others were refused.
 type poolView struct {
 	ipam.Environment
 	objects []v1alpha1.AddressPool
@@ -59,7 +59,8 @@ func (r *reconciler) reconcilePools(ctx context.Context) error {
 	var all []*v1alpha1.AddressPool
 	for i := range view.objects {
 		obj := r.withStatus(&view.objects[i], view)
-		if all = append(all, obj); !equality.Semantic.DeepEqual(view.objects[i].Status, obj.Status) {
+		all = append(all, obj)
+		if !equality.Semantic.DeepEqual(view.objects[i].Status, obj.Status) {
 			err = errors.Join(err, client.IgnoreNotFound(r.client.Status().Update(ctx, obj)))
 		}
 	}
@@ -70,12 +71,13 @@ func (r *reconciler) reconcilePools(ctx context.Context) error {
 func (r *reconciler) withStatus(old *v1alpha1.AddressPool, view poolView) *v1alpha1.AddressPool {
 	obj := old.DeepCopy()
 	status := &obj.Status
-	status.ObservedGeneration, status.IPv4, status.IPv6 = obj.Generation, nil, nil
+	status.ObservedGeneration = obj.Generation
+	status.IPv4, status.IPv6 = nil, nil
 	ready, why := metav1.ConditionFalse, view.refused[obj.Name]
 	if i := slices.IndexFunc(view.Pools, func(p spec.Pool) bool { return p.Name == obj.Name }); i >= 0 {
 		var v4, v6 string
-		status.IPv4, v4 = r.ledger.Usage(view.Pools[i], true)
-		status.IPv6, v6 = r.ledger.Usage(view.Pools[i], false)
+		status.IPv4, v4 = r.ledger.Usage(view.Pools[i], corev1.IPv4Protocol)
+		status.IPv6, v6 = r.ledger.Usage(view.Pools[i], corev1.IPv6Protocol)
 		ready, why = metav1.ConditionTrue, reason.Why{Reason: reason.Available, Message: strings.Trim(v4+", "+v6, ", ")}
 		if status.IPv4 != nil && status.IPv4.Free == 0 || status.IPv6 != nil && status.IPv6.Free == 0 {
 			why.Reason = reason.PoolExhausted

@@ -27,11 +27,11 @@ import (
 	"anyvip.dev/anyvip/internal/service"
 )
 
-// settle gathers changes into one pass over the pools.
-const settle = 250 * time.Millisecond
+// batchDelay gathers changes into one pass over the pools.
+const batchDelay = 250 * time.Millisecond
 
-// pools is the request that stands for all but the Services.
-var pools = ctrl.Request{}
+// poolsRequest is the one request for every change that is not to a Service.
+var poolsRequest = ctrl.Request{}
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
@@ -44,7 +44,7 @@ type reconciler struct {
 
 	defaultClass bool
 	ledger       *ipam.Ledger // nil until this leader has read every Service
-	// unsatisfied Services are looked at again whenever an address is let go.
+	// unsatisfied Services are reconciled again whenever an address is released.
 	unsatisfied map[ctrl.Request]bool
 }
 
@@ -54,7 +54,7 @@ func Setup(mgr ctrl.Manager, defaultClass bool) error {
 		client: mgr.GetClient(), api: mgr.GetAPIReader(), events: mgr.GetEventRecorder(controllers.Name),
 		defaultClass: defaultClass, unsatisfied: map[ctrl.Request]bool{},
 	}
-	now, soon := controllers.Enqueue(0, controllers.Everything), controllers.Enqueue(settle, controllers.Everything)
+	now, soon := controllers.Enqueue(0, controllers.Everything), controllers.Enqueue(batchDelay, controllers.Everything)
 	edited := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	return ctrl.NewControllerManagedBy(mgr).Named("services").
 		For(&corev1.Service{}).
@@ -84,19 +84,21 @@ func (r *reconciler) loadBalancers(ctx context.Context, namespace string) (reque
 	return requests
 }
 
-func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (_ ctrl.Result, err error) {
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	if r.ledger == nil {
 		if err := r.openLedger(ctx); err != nil {
 			return ctrl.Result{}, err
 		}
 	}
-	if req == pools {
-		if err = r.reconcilePools(ctx); apierrors.IsConflict(err) {
-			return ctrl.Result{RequeueAfter: settle}, nil
+	if req == poolsRequest {
+		err := r.reconcilePools(ctx)
+		if apierrors.IsConflict(err) {
+			return ctrl.Result{RequeueAfter: batchDelay}, nil
 		}
 		return ctrl.Result{}, err
 	}
-	if err = r.reconcileService(ctx, req); apierrors.IsConflict(err) {
+	err := r.reconcileService(ctx, req)
+	if apierrors.IsConflict(err) {
 		err = nil // The newer version is on its way to the cache, and brings another pass.
 	}
 	return ctrl.Result{}, err
@@ -105,7 +107,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (_ ctrl.Re
 // openLedger asks the API itself, since the cache may lack the last leader's last writes.
 func (r *reconciler) openLedger(ctx context.Context) error {
 	ledger := ipam.NewLedger(r.defaultClass)
-	for page := ""; ; {
+	page := ""
+	for {
 		var list corev1.ServiceList
 		if err := r.api.List(ctx, &list, client.Limit(1000), client.Continue(page)); err != nil {
 			return fmt.Errorf("reading all Services: %w", err)
@@ -113,15 +116,18 @@ func (r *reconciler) openLedger(ctx context.Context) error {
 		for i := range list.Items {
 			ledger.Observe(&list.Items[i])
 		}
-		if page = list.Continue; page == "" {
+		page = list.Continue
+		if page == "" {
 			break
 		}
 	}
 	view, err := r.readPools(ctx)
-	if err == nil {
-		ledger.Environment, r.ledger = view.Environment, ledger
+	if err != nil {
+		return err
 	}
-	return err
+	ledger.Environment = view.Environment
+	r.ledger = ledger
+	return nil
 }
 
 func (r *reconciler) reconcileService(ctx context.Context, req ctrl.Request) error {
@@ -140,8 +146,8 @@ func (r *reconciler) reconcileService(ctx context.Context, req ctrl.Request) err
 	} else if err != nil {
 		return err
 	}
-	latest, loosened := r.ledger.Observe(svc)
-	if loosened {
+	latest, released := r.ledger.Observe(svc)
+	if released {
 		r.retryUnsatisfied()
 	}
 	if !latest {
@@ -157,14 +163,15 @@ func (r *reconciler) reconcileService(ctx context.Context, req ctrl.Request) err
 			return err
 		}
 		grant = r.ledger.Decide(req.NamespacedName, namespace.Labels)
-		if condition = grant.Write(svc); !grant.Fault.OK() {
+		condition = grant.Write(svc)
+		if !grant.Fault.OK() {
 			r.unsatisfied[req] = true
 		}
 	} else {
 		service.Revoke(svc)
 	}
 	if !equality.Semantic.DeepEqual(before.Status, svc.Status) {
-		r.queue.AddAfter(pools, settle)
+		r.queue.AddAfter(poolsRequest, batchDelay)
 		if err := r.client.Status().Update(ctx, svc); err != nil {
 			return client.IgnoreNotFound(err)
 		}
@@ -174,7 +181,7 @@ func (r *reconciler) reconcileService(ctx context.Context, req ctrl.Request) err
 }
 
 func (r *reconciler) retryUnsatisfied() {
-	r.queue.AddAfter(pools, settle)
+	r.queue.AddAfter(poolsRequest, batchDelay)
 	for req := range r.unsatisfied {
 		r.queue.Add(req)
 	}
@@ -196,13 +203,14 @@ func (r *reconciler) report(svc *corev1.Service, old, grant service.Grant, c met
 	}
 }
 
-// label shows the Service to the agents, or hides it.
+// label sets or removes the label that makes the agents watch the Service.
 func (r *reconciler) label(ctx context.Context, svc *corev1.Service, want bool) error {
 	if _, has := svc.Labels[v1alpha1.ServiceLabel]; has == want {
 		return nil
 	}
 	patch := client.MergeFrom(svc.DeepCopy())
-	if delete(svc.Labels, v1alpha1.ServiceLabel); want {
+	delete(svc.Labels, v1alpha1.ServiceLabel)
+	if want {
 		metav1.SetMetaDataLabel(&svc.ObjectMeta, v1alpha1.ServiceLabel, "true")
 	}
 	return client.IgnoreNotFound(r.client.Patch(ctx, svc, patch))

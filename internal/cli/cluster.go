@@ -32,8 +32,9 @@ func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", v1alpha1.DefaultNamespace, "namespace that anyvip is installed in")
 
 	names := clientcmd.RecommendedConfigOverrideFlags("")
-	names.ContextOverrideFlags.Namespace.LongName = "" // not the context's: see above
-	names.Timeout.Default, names.Timeout.Description = "15s", "how long to wait for each answer from the API"
+	names.ContextOverrideFlags.Namespace.LongName = "" // Leave out kubectl's --namespace, since ours is above.
+	names.Timeout.Default = "15s"
+	names.Timeout.Description = "how long to wait for each answer from the API"
 	names.CurrentContext.Description = "kubeconfig context; kubectl's other flags, such as --server, --token and --as, work too"
 	kubectl := pflag.NewFlagSet("", pflag.ContinueOnError)
 	clientcmd.BindOverrideFlags(&f.overrides, kubectl, names)
@@ -58,7 +59,7 @@ func (f *clusterFlags) config() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &f.overrides)
 }
 
-// client knows the core types, anyvip's, and any that more adds.
+// client returns an API client for the core types, anyvip's, and any that more adds.
 func (f *clusterFlags) client(more ...func(*runtime.Scheme) error) (client.Client, error) {
 	log.SetLogger(logr.Discard())
 	config, err := f.config().ClientConfig()
@@ -67,7 +68,7 @@ func (f *clusterFlags) client(more ...func(*runtime.Scheme) error) (client.Clien
 	} else if err != nil {
 		return nil, err
 	}
-	config.QPS = -1
+	config.QPS = -1 // no client-side rate limit
 	scheme := runtime.NewScheme()
 	types := runtime.NewSchemeBuilder(append(more, corev1.AddToScheme, v1alpha1.AddToScheme)...)
 	if err := types.AddToScheme(scheme); err != nil {

@@ -50,7 +50,7 @@ func clusterStatus(cmd *cobra.Command, f *clusterFlags, output *format) error {
 			}
 			reporting++
 			for _, p := range n.Report.Problems {
-				if p.Generation == 0 { // The others stand with their object.
+				if p.Generation == 0 { // A problem with a generation is shown with its object, above.
 					problems = append(problems, clusterstatus.Entry{Node: n.Name, Reason: p.Reason, Message: p.Message})
 				}
 			}

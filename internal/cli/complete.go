@@ -25,7 +25,8 @@ func (f *clusterFlags) completeNodes(cmd *cobra.Command, _ []string, _ string) (
 func (f *clusterFlags) completeVIPs(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	cluster, _, _ := f.overview(cmd)
 	for _, a := range cluster.Advertisements {
-		names = append(append(names, a.Name), a.Addresses...)
+		names = append(names, a.Name)
+		names = append(names, a.Addresses...)
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -23,8 +23,8 @@ type drainTarget struct {
 	report func(ctx context.Context) (v1alpha1.NodeStatus, error)
 	// irreplaceable lists the VIPs that are known to have no other node.
 	irreplaceable []string
-	// silent says why the node's reports cannot be believed, if so.
-	silent string
+	// unreliable says why the node's reports cannot be trusted. It is empty if they can.
+	unreliable string
 }
 
 // addDrainTarget gives cmd its argument and flags, and returns what reads them.
@@ -49,7 +49,8 @@ func localTarget(ctx context.Context, stateDir, name string) (drainTarget, error
 		report: func(ctx context.Context) (v1alpha1.NodeStatus, error) { return control.Status(ctx, stateDir) },
 	}
 	status, err := t.report(ctx)
-	if t.name = status.Node; err == nil && name != "" && name != t.name {
+	t.name = status.Node
+	if err == nil && name != "" && name != t.name {
 		err = fmt.Errorf("the agent in %s is that of %s, not %s", stateDir, t.name, name)
 	}
 	return t, err
@@ -87,7 +88,8 @@ wait for that. The node stays drained, across reboots too, until "anyvip undrain
 			fmt.Fprintf(cmd.OutOrStdout(), "%s is marked to drain\n", t.name)
 			return nil
 		}
-		if err := t.await(cmd.Context(), *timeout, func(v v1alpha1.VIPStatus) bool { return v.State == v1alpha1.VIPWithdrawn || v.PodNetwork }); err != nil {
+		drained := func(v v1alpha1.VIPStatus) bool { return v.State == v1alpha1.VIPWithdrawn || v.PodNetwork }
+		if err := t.await(cmd.Context(), *timeout, drained); err != nil {
 			return fmt.Errorf("%s is marked to drain, but may still announce: %w", t.name, err)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is drained\n", t.name)
@@ -107,11 +109,12 @@ func newUndrain() *cobra.Command {
 		if err := t.set(cmd.Context(), ""); err != nil {
 			return err
 		}
-		if t.silent != "" {
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is no longer marked to drain, but %s\n", t.name, t.silent)
+		if t.unreliable != "" {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is no longer marked to drain, but %s\n", t.name, t.unreliable)
 			return nil
 		}
-		if err := t.await(cmd.Context(), 15*time.Second, func(v v1alpha1.VIPStatus) bool { return v.Reason != reason.NodeDrained }); err != nil {
+		undrained := func(v v1alpha1.VIPStatus) bool { return v.Reason != reason.NodeDrained }
+		if err := t.await(cmd.Context(), 15*time.Second, undrained); err != nil {
 			return fmt.Errorf("this drain is lifted, but %s has not returned: %w", t.name, err)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is no longer drained\n", t.name)
@@ -122,8 +125,8 @@ func newUndrain() *cobra.Command {
 
 // await waits until done holds for each VIP that the node reports.
 func (t drainTarget) await(ctx context.Context, timeout time.Duration, done func(v1alpha1.VIPStatus) bool) error {
-	if t.silent != "" {
-		return errors.New(t.silent)
+	if t.unreliable != "" {
+		return errors.New(t.unreliable)
 	}
 	var cause error
 	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
@@ -134,7 +137,7 @@ func (t drainTarget) await(ctx context.Context, timeout time.Duration, done func
 				err = errors.New(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", v.Address, v.State, v.Message), ": "))
 			}
 		}
-		if cause == nil || ctx.Err() == nil {
+		if cause == nil || ctx.Err() == nil { // An earlier error says more than "deadline exceeded".
 			cause = err
 		}
 		return err == nil, nil

@@ -33,7 +33,7 @@ func clusterTarget(cmd *cobra.Command, flags *clusterFlags, name string) (drainT
 			return state.Status, err
 		},
 		irreplaceable: servedOnlyBy(cluster, node),
-		silent:        node.Message,
+		unreliable:    node.Message,
 	}, err
 }
 

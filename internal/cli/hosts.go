@@ -54,7 +54,7 @@ func printHosts(w io.Writer, reports []inventory.Report) {
 			cables = append(cables, on...)
 		}
 		if len(cables) == 0 {
-			cables = make([]inventory.NIC, 1)
+			cables = []inventory.NIC{{}} // A host with no known cable still gets a line.
 		}
 		var sessions string
 		if r.Sessions != nil {
@@ -72,7 +72,7 @@ func printHosts(w io.Writer, reports []inventory.Report) {
 		}
 		note := strings.Join(notes, "; ")
 		for _, c := range cables {
-			// A switch chooses its ports' names, so they may hold anything.
+			// A switch chooses its ports' names, so escape any control characters.
 			port := strconv.Quote(c.Port)
 			row(w, r.Host, r.Node, c.Name, c.Switch, port[1:len(port)-1], sessions, note)
 			note = ""

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -90,7 +91,8 @@ func (f *format) watch(cmd *cobra.Command, every time.Duration, show func() erro
 	if err := show(); err != nil {
 		return err
 	}
-	for lastErr := ""; ; {
+	lastErr := ""
+	for {
 		select {
 		case <-cmd.Context().Done():
 			return nil
@@ -99,7 +101,8 @@ func (f *format) watch(cmd *cobra.Command, every time.Duration, show func() erro
 		if err := show(); err == nil {
 			lastErr = ""
 		} else if err.Error() != lastErr {
-			lastErr, f.last = err.Error(), nil
+			lastErr = err.Error()
+			f.last = nil // Print the next report even if it has not changed.
 			fmt.Fprintln(cmd.ErrOrStderr(), "out of date, trying again:", err)
 		}
 	}
@@ -112,7 +115,7 @@ func isTerminal(w io.Writer) bool {
 
 const clearScreen = "\x1b[H\x1b[2J"
 
-// colours match the cells that hold a state.
+// colours maps the ANSI codes of red, green and yellow to the cells that get that colour.
 var colours = map[int]*regexp.Regexp{
 	31: cell("Withdrawn|Down|False"),
 	32: cell("Announced|Established|Up|True|passing"),
@@ -121,7 +124,8 @@ var colours = map[int]*regexp.Regexp{
 
 func cell(words string) *regexp.Regexp { return regexp.MustCompile(`(?m)(  )(` + words + `)( [ (]|$)`) }
 
-// table colours last, since the escapes would count towards the columns' widths.
+// table aligns the columns of text. It adds colour afterwards, since the escape
+// codes would count towards the columns' widths.
 func table(text func(io.Writer), colour bool) ([]byte, error) {
 	var b bytes.Buffer
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
@@ -141,9 +145,7 @@ func table(text func(io.Writer), colour bool) ([]byte, error) {
 func row(w io.Writer, cells ...any) {
 	out := make([]string, len(cells))
 	for i, c := range cells {
-		if out[i] = fmt.Sprint(c); out[i] == "" {
-			out[i] = "-"
-		}
+		out[i] = cmp.Or(fmt.Sprint(c), "-")
 	}
 	fmt.Fprintln(w, strings.Join(out, "\t"))
 }

@@ -55,7 +55,7 @@ func printNode(w io.Writer, status v1alpha1.NodeStatus) {
 	fmt.Fprintf(w, "Node %s, agent %s\n\n", status.Node, status.Version)
 	row(w, "PEER", "ADDRESS", "LINK", "AS", "STATE", "BFD", "FOR", "REASON")
 	for _, s := range status.Sessions {
-		asn := strings.TrimPrefix(fmt.Sprint(s.PeerASN), "0")
+		asn := strings.TrimPrefix(fmt.Sprint(s.PeerASN), "0") // 0 means unknown, and prints as a dash.
 		row(w, s.Peer, s.Address, s.Interface, asn, s.State, s.BFD, age(s.Since), because(s.Reason, s.Message))
 	}
 	fmt.Fprintln(w)

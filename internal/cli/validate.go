@@ -57,7 +57,8 @@ standard input.`,
 			}
 		}
 		shared, notes := manifest.Shared(v.clusters)
-		v.Errors, v.Warnings = append(v.Errors, shared...), append(v.Warnings, notes...)
+		v.Errors = append(v.Errors, shared...)
+		v.Warnings = append(v.Warnings, notes...)
 		v.Valid = len(v.Errors) == 0
 
 		err := output.print(cmd, v, func(w io.Writer) {
@@ -98,6 +99,7 @@ func (v *validation) addCluster(stdin io.Reader, path string) {
 	v.add(name, objects, err)
 }
 
+// openCluster opens a file, or builds a folder with kustomize.
 func openCluster(path string) (io.ReadCloser, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, errors.Unwrap(err)

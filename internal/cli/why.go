@@ -104,7 +104,9 @@ func explain(c clusterstatus.Cluster, vip, node string) ([]explanation, error) {
 		}
 		e := explanation{Advertisement: o.Name, Summary: o.Summary, Advice: advice{}}
 		e.Nodes = slices.DeleteFunc(slices.Clone(o.Entries), func(x clusterstatus.Entry) bool {
-			return node != "" && x.Node != node || o.Name != vip && x.Address != "" && !isVIP(x.Address)
+			otherNode := node != "" && x.Node != node
+			otherAddress := o.Name != vip && x.Address != "" && !isVIP(x.Address)
+			return otherNode || otherAddress
 		})
 		e.findCauses(o, c.Peers)
 		if o.Ready.Reason == reason.NoNodes {
@@ -148,11 +150,11 @@ func (e *explanation) findCauses(o clusterstatus.Object, peers []clusterstatus.O
 
 func (e explanation) print(w io.Writer) {
 	fmt.Fprintf(w, "VIPAdvertisement %s: %s\n\n", e.Advertisement, e.Summary)
-	var others []clusterstatus.Entry
+	var notSelected []clusterstatus.Entry
 	header := true
 	for _, x := range e.Nodes {
 		if x.Reason == reason.NotSelected {
-			others = append(others, x)
+			notSelected = append(notSelected, x)
 			continue
 		}
 		if header {
@@ -161,7 +163,7 @@ func (e explanation) print(w io.Writer) {
 		}
 		row(w, x.Node, x.Address, x.State, x.Reason, inWords(x))
 	}
-	for _, g := range clusterstatus.GroupByReason(others) {
+	for _, g := range clusterstatus.GroupByReason(notSelected) {
 		fmt.Fprintf(w, "Not selected: %s\n", g.Names())
 	}
 	if len(e.Causes) > 0 {

@@ -18,7 +18,7 @@ import (
 // AgentPods selects the DaemonSet's pods.
 var AgentPods = labels.SelectorFromSet(labels.Set{"app.kubernetes.io/name": v1alpha1.AgentName})
 
-// Snapshot is all that an overview is made from. It may share memory with a
+// Snapshot is all that Summarize needs. It may share memory with a
 // cache, and must not be changed.
 type Snapshot struct {
 	Peers          v1alpha1.BGPPeerList
@@ -92,7 +92,8 @@ func (s *Snapshot) nodes() []Node {
 		if reported {
 			n.Report = state.Status
 		}
-		switch ready, hasPod := podReady[node.Name]; {
+		ready, hasPod := podReady[node.Name]
+		switch {
 		case unreachable(node):
 			n.Reason, n.Message = reason.NodeUnreachable, "the node has stopped reporting to the cluster"
 		case !reported:
@@ -114,11 +115,9 @@ func unreachable(node *corev1.Node) bool {
 	})
 }
 
+// ofEarlierNode reports whether state was left by a deleted Node of the same name.
 func ofEarlierNode(state *v1alpha1.BGPNodeState, node *corev1.Node) bool {
-	for _, owner := range state.OwnerReferences {
-		if owner.Kind == "Node" && owner.UID != node.UID {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(state.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "Node" && owner.UID != node.UID
+	})
 }

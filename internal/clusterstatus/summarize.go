@@ -95,6 +95,7 @@ func (m objects) add(name string, generation int64, n *Node, e Entry) {
 	o.Entries = append(o.Entries, e)
 }
 
+// refuse records that node n has not applied the current version of the object that p names.
 func (m objects) refuse(n *Node, p v1alpha1.Problem) {
 	if o := m[p.Name]; o != nil && (o.FromFile || p.Generation == o.Resource.GetGeneration()) {
 		o.Refusals = append(o.Refusals, Entry{Node: n.Name, Reason: p.Reason, Message: p.Message})
@@ -119,6 +120,7 @@ func (s *Snapshot) Summarize() Cluster {
 	for i, a := range s.Advertisements.Items {
 		ads[a.Name] = &Object{Name: a.Name, Resource: &s.Advertisements.Items[i], Addresses: a.Spec.Addresses}
 	}
+	byKind := map[string]objects{v1alpha1.KindBGPPeer: peers, v1alpha1.KindVIPAdvertisement: ads}
 	nodes := s.nodes()
 	for i := range nodes {
 		n := &nodes[i]
@@ -130,7 +132,7 @@ func (s *Snapshot) Summarize() Cluster {
 		}
 		for _, p := range n.Report.Problems {
 			if n.Reason == "" {
-				map[string]objects{v1alpha1.KindBGPPeer: peers, v1alpha1.KindVIPAdvertisement: ads}[p.Kind].refuse(n, p)
+				byKind[p.Kind].refuse(n, p)
 			}
 		}
 	}

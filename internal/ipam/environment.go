@@ -13,7 +13,7 @@ import (
 	"anyvip.dev/anyvip/internal/spec"
 )
 
-// Environment is what there is to give.
+// Environment is the addresses that Services can get: the pools, less what is reserved.
 type Environment struct {
 	// Pools do not overlap. Those limited to namespaces come first, then by name.
 	Pools    []spec.Pool
@@ -29,7 +29,8 @@ type Reservation struct {
 	Static bool
 }
 
-// Reserve lists the addresses that have another use. Nodes' reports show what only their files say.
+// Reserve lists the addresses that have another use. The nodes' reports
+// add the VIPs and peers that are only in their files.
 func Reserve(advs []v1alpha1.VIPAdvertisement, states []v1alpha1.BGPNodeState, nodes []corev1.Node) map[netip.Addr]Reservation {
 	reserved := map[netip.Addr]Reservation{}
 	add := func(text string, r Reservation) {
@@ -60,15 +61,15 @@ func Reserve(advs []v1alpha1.VIPAdvertisement, states []v1alpha1.BGPNodeState, n
 }
 
 // AdmitPools returns the usable pools in their order, and why each of the rest is
-// not. Of two that overlap the older stands.
+// not. Of two that overlap, the older is used.
 func AdmitPools(objects []v1alpha1.AddressPool) (pools []spec.Pool, refused map[string]reason.Why) {
 	refused = map[string]reason.Why{}
 	var tally spec.Tally
-	for _, obj := range slices.SortedFunc(slices.Values(objects), func(a, b v1alpha1.AddressPool) int {
-		return spec.OldestFirst(&a, &b)
-	}) {
+	oldestFirst := func(a, b v1alpha1.AddressPool) int { return spec.OldestFirst(&a, &b) }
+	for _, obj := range slices.SortedFunc(slices.Values(objects), oldestFirst) {
 		pool, errs := spec.ParsePool(&obj)
-		if errs = append(errs, tally.Pool()...); errs != nil {
+		errs = append(errs, tally.Pool()...)
+		if errs != nil {
 			refused[obj.Name] = reason.Because(reason.InvalidObject, "%.1000v", errs.ToAggregate())
 		} else if i := slices.IndexFunc(pools, pool.Overlaps); i >= 0 {
 			refused[obj.Name] = reason.Because(reason.PoolOverlap, "it overlaps AddressPool %s, and gives no addresses until that is mended", pools[i].Name)
@@ -76,9 +77,14 @@ func AdmitPools(objects []v1alpha1.AddressPool) (pools []spec.Pool, refused map[
 			pools = append(pools, pool)
 		}
 	}
-	open := map[bool]int{true: 1}
 	slices.SortFunc(pools, func(a, b spec.Pool) int {
-		return cmp.Or(open[a.Namespaces.Empty()]-open[b.Namespaces.Empty()], cmp.Compare(a.Name, b.Name))
+		switch {
+		case a.Namespaces.Empty() == b.Namespaces.Empty():
+			return cmp.Compare(a.Name, b.Name)
+		case a.Namespaces.Empty():
+			return 1 // A pool that is open to every namespace comes later.
+		}
+		return -1
 	})
 	return pools, refused
 }
@@ -87,10 +93,10 @@ func AdmitPools(objects []v1alpha1.AddressPool) (pools []spec.Pool, refused map[
 const maxCountBits = 40
 
 // Usage counts one family of a pool's addresses, and says the same in words. It is nil if there are none.
-func (l *Ledger) Usage(pool spec.Pool, is4 bool) (*v1alpha1.PoolUsage, string) {
+func (l *Ledger) Usage(pool spec.Pool, family corev1.IPFamily) (*v1alpha1.PoolUsage, string) {
 	var u v1alpha1.PoolUsage
 	for _, cidr := range pool.CIDRs {
-		if cidr.Addr().Is4() == is4 {
+		if familyOf(cidr.Addr()) == family {
 			u.Free += 1 << min(cidr.Addr().BitLen()-cidr.Bits(), maxCountBits)
 		}
 	}
@@ -98,7 +104,7 @@ func (l *Ledger) Usage(pool spec.Pool, is4 bool) (*v1alpha1.PoolUsage, string) {
 		return nil, ""
 	}
 	count := func(addr netip.Addr) {
-		if addr.Is4() == is4 && pool.Contains(addr) {
+		if familyOf(addr) == family && pool.Contains(addr) {
 			u.Used++
 			u.Free--
 		}
@@ -112,7 +118,7 @@ func (l *Ledger) Usage(pool spec.Pool, is4 bool) (*v1alpha1.PoolUsage, string) {
 		}
 	}
 	if u.Free > 1<<32 {
-		return &u, fmt.Sprintf("%d %s used", u.Used, family(is4))
+		return &u, fmt.Sprintf("%d %s used", u.Used, family)
 	}
-	return &u, fmt.Sprintf("%d/%d %s used", u.Used, u.Used+u.Free, family(is4))
+	return &u, fmt.Sprintf("%d/%d %s used", u.Used, u.Used+u.Free, family)
 }

@@ -144,8 +144,8 @@ func TestOlderPoolStandsAndUsageCounts(t *testing.T) {
 	}
 	l := NewLedger(false)
 	l.Reserved = map[netip.Addr]Reservation{netip.MustParseAddr("10.0.1.9"): {}, netip.MustParseAddr("10.0.2.9"): {}}
-	for is4, want := range map[bool]string{true: "1/256 IPv4 used", false: "0 IPv6 used"} {
-		if _, got := l.Usage(pools[0], is4); got != want {
+	for family, want := range map[corev1.IPFamily]string{corev1.IPv4Protocol: "1/256 IPv4 used", corev1.IPv6Protocol: "0 IPv6 used"} {
+		if _, got := l.Usage(pools[0], family); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -30,24 +30,25 @@ type Ledger struct {
 
 type shareKey struct{ namespace, value string }
 
+// account is what the Ledger knows of one Service.
 type account struct {
 	request
 	name    types.NamespacedName
 	version string
-	// granted is in its status.
+	// granted is what the Service's status says that anyvip gave it.
 	granted service.Grant
 	// leaving are those of granted that the last decision left out.
 	leaving []netip.Addr
-	// promised were given on this version, and may be on their way to its status.
-	promised []netip.Addr
-	// legacy are in its ingress by another controller's doing, from before it was ours.
-	legacy []netip.Addr
+	// pending were given to this version of the Service, and may be on their way to its status.
+	pending []netip.Addr
+	// inherited were put in its ingress by another controller, before anyvip served it.
+	inherited []netip.Addr
 	// foreign are its externalIPs, and its ingress if it is not ours to serve.
 	foreign []netip.Addr
 }
 
 func (a *account) ours() []netip.Addr {
-	return slices.Concat(a.granted.Addresses, a.promised, a.legacy)
+	return slices.Concat(a.granted.Addresses, a.pending, a.inherited)
 }
 func (a *account) all() []netip.Addr { return append(a.ours(), a.foreign...) }
 
@@ -75,8 +76,9 @@ func (l *Ledger) Serves(svc *corev1.Service) bool {
 }
 
 // Observe records svc, unless a later version is known. It reports whether svc is
-// that latest version, and whether an address was let go or its terms changed.
-func (l *Ledger) Observe(svc *corev1.Service) (latest, loosened bool) {
+// that latest version, and whether another Service may now get an address that it could not,
+// because svc released one or its sharing may have changed.
+func (l *Ledger) Observe(svc *corev1.Service) (latest, released bool) {
 	name := types.NamespacedName{Namespace: svc.Namespace, Name: svc.Name}
 	old := l.accounts[name]
 	if old != nil {
@@ -87,8 +89,9 @@ func (l *Ledger) Observe(svc *corev1.Service) (latest, loosened bool) {
 	}
 	a := &account{name: name, version: svc.ResourceVersion}
 	if l.Serves(svc) {
-		a.request, a.granted = readRequest(svc), service.Granted(svc)
-		a.legacy = without(service.Ingress(svc), a.granted.Addresses)
+		a.request = readRequest(svc)
+		a.granted = service.Granted(svc)
+		a.inherited = without(service.Ingress(svc), a.granted.Addresses)
 	} else {
 		a.foreign = service.Ingress(svc)
 	}
@@ -134,7 +137,8 @@ func (l *Ledger) hold(a *account, addrs []netip.Addr) {
 }
 
 func remove[K comparable](index map[K][]*account, key K, a *account) {
-	if index[key] = slices.DeleteFunc(index[key], func(x *account) bool { return x == a }); len(index[key]) == 0 {
+	index[key] = slices.DeleteFunc(index[key], func(x *account) bool { return x == a })
+	if len(index[key]) == 0 {
 		delete(index, key)
 	}
 }

@@ -168,7 +168,7 @@ func (w *world) converge() {
 	if leaked := without(slices.Collect(maps.Keys(w.ledger.holders)), slices.Collect(maps.Keys(holders))); len(leaked) > 0 {
 		// Only a promise on a Service's present version can be outstanding.
 		for _, addr := range leaked {
-			if !slices.Contains(w.ledger.holders[addr][0].promised, addr) {
+			if !slices.Contains(w.ledger.holders[addr][0].pending, addr) {
 				w.Fatalf("%v is leaked", addr)
 			}
 		}

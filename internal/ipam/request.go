@@ -18,11 +18,11 @@ import (
 // request is what a Service asks for.
 type request struct {
 	namespace string
-	// families are true for IPv4, the primary one first.
-	families []bool
+	// families has the primary one first.
+	families []corev1.IPFamily
 	// needsAll is false if the Service only prefers to be dual-stack.
 	needsAll  bool
-	addresses map[bool]netip.Addr // by family
+	addresses map[corev1.IPFamily]netip.Addr
 	pool      string
 	invalid   reason.Why
 
@@ -35,15 +35,14 @@ type request struct {
 func readRequest(svc *corev1.Service) request {
 	r := request{
 		namespace: svc.Namespace,
+		families:  svc.Spec.IPFamilies,
+		addresses: map[corev1.IPFamily]netip.Addr{},
 		needsAll:  ptr.Deref(svc.Spec.IPFamilyPolicy, "") != corev1.IPFamilyPolicyPreferDualStack,
 		pool:      strings.TrimSpace(svc.Annotations[v1alpha1.PoolAnnotation]),
 		share:     strings.TrimSpace(svc.Annotations[v1alpha1.ShareAnnotation]),
 		ports:     service.Ports(svc),
 		local:     svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 		selector:  svc.Spec.Selector,
-	}
-	for _, f := range svc.Spec.IPFamilies {
-		r.families = append(r.families, f == corev1.IPv4Protocol)
 	}
 	words := strings.Fields(strings.ReplaceAll(svc.Annotations[v1alpha1.ServiceAddressesAnnotation], ",", " "))
 	for _, word := range words {
@@ -55,21 +54,20 @@ func readRequest(svc *corev1.Service) request {
 	return r
 }
 
+// ask records the address that a field asks for, or else the first reason why the request is invalid.
 func (r *request) ask(field, text string) {
 	addr, err := netip.ParseAddr(text)
-	earlier, twice := r.addresses[addr.Is4()]
+	earlier, twice := r.addresses[familyOf(addr)]
 	switch {
 	case !r.invalid.OK():
 	case err != nil || addr.Is4In6() || addr.Zone() != "":
 		r.invalid = reason.Because(reason.InvalidRequest, "%s has %.60q, which is not a plain IPv4 or IPv6 address", field, text)
-	case !slices.Contains(r.families, addr.Is4()):
-		r.invalid = reason.Because(reason.InvalidRequest, "%s asks for %v, but spec.ipFamilies has no %s", field, addr, family(addr.Is4()))
+	case !slices.Contains(r.families, familyOf(addr)):
+		r.invalid = reason.Because(reason.InvalidRequest, "%s asks for %v, but spec.ipFamilies has no %s", field, addr, familyOf(addr))
 	case twice && earlier != addr:
 		r.invalid = reason.Because(reason.InvalidRequest, "both %v and %v are asked for: a Service has one address of each IP family", earlier, addr)
-	case r.addresses == nil:
-		r.addresses = map[bool]netip.Addr{addr.Is4(): addr}
 	default:
-		r.addresses[addr.Is4()] = addr
+		r.addresses[familyOf(addr)] = addr
 	}
 }
 
@@ -78,8 +76,8 @@ func (r request) sharesWith(o request) bool {
 	return r.share != "" && r.share == o.share && r.namespace == o.namespace
 }
 
-// clash says why two Services that agree to share an address cannot.
-func (r request) clash(o request, name string) reason.Why {
+// conflictWith says why two Services that agree to share an address cannot.
+func (r request) conflictWith(o request, name string) reason.Why {
 	for _, p := range r.ports {
 		if slices.Contains(o.ports, p) {
 			return reason.Because(reason.SharingConflict, "Service %s has port %d/%s on the shared address too", name, p.Number, p.Protocol)
@@ -93,9 +91,9 @@ func (r request) clash(o request, name string) reason.Why {
 	return reason.Why{}
 }
 
-func family(is4 bool) string {
-	if is4 {
-		return "IPv4"
+func familyOf(addr netip.Addr) corev1.IPFamily {
+	if addr.Is4() {
+		return corev1.IPv4Protocol
 	}
-	return "IPv6"
+	return corev1.IPv6Protocol
 }

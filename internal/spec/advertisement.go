@@ -81,12 +81,14 @@ func ParseAdvertisement(obj *v1alpha1.VIPAdvertisement) (Advertisement, field.Er
 		PreferredNodes:  s.PreferredNodes,
 		Weight:          int(number(p, specPath.Child("weight"), s.Weight, 0, 1, 1000)),
 		DrainTime:       p.duration(specPath.Child("drainTime"), s.DrainTime, 5*time.Second, 0, 10*time.Minute),
+		PodCIDRs:        s.PodCIDRs,
+		ServiceCIDRs:    s.ServiceCIDRs,
 		Suspend:         s.Suspend,
 	}
 	p.exactlyOne(specPath, "addresses, services, podCIDRs and serviceCIDRs", len(s.Addresses) > 0, s.Services != nil, s.PodCIDRs, s.ServiceCIDRs)
-	a.PodCIDRs, a.ServiceCIDRs = s.PodCIDRs, s.ServiceCIDRs
 	if s.Services != nil {
-		a.Services, a.IncludeExcludedNodes = p.selector(specPath.Child("services", "selector"), s.Services.Selector), s.Services.IncludeExcludedNodes
+		a.Services = p.selector(specPath.Child("services", "selector"), s.Services.Selector)
+		a.IncludeExcludedNodes = s.Services.IncludeExcludedNodes
 	}
 	a.Checks = p.checks(specPath.Child("healthChecks"), s, a.Addresses)
 	p.communities(specPath.Child("communities"), s.Communities, &a)

@@ -91,7 +91,8 @@ func (p *parser) httpCheck(path *field.Path, h *v1alpha1.HTTPCheck, c *Check) {
 	if h.CA == nil && (h.ClientCert != nil || h.Token != nil) {
 		p.required(path.Child("ca"), "credentials are sent only to a server that ca verifies")
 	}
-	if c.ServerName = h.ServerName; h.ServerName != "" {
+	c.ServerName = h.ServerName
+	if h.ServerName != "" {
 		p.name(path.Child("serverName"), h.ServerName)
 		if !strings.HasPrefix(h.URL, "https://") {
 			p.forbidden(path.Child("serverName"), "needs an https URL")
@@ -102,6 +103,8 @@ func (p *parser) httpCheck(path *field.Path, h *v1alpha1.HTTPCheck, c *Check) {
 	}
 }
 
+var defaultPorts = map[string]uint16{"http": 80, "https": 443}
+
 func (p *parser) checkURL(path *field.Path, s string, c *Check) {
 	c.URL = s
 	u, err := url.Parse(s)
@@ -110,14 +113,15 @@ func (p *parser) checkURL(path *field.Path, s string, c *Check) {
 		return
 	}
 	scheme, _, _ := strings.Cut(s, "://")
-	c.Port = map[string]uint16{"http": 80, "https": 443}[scheme]
+	c.Port = defaultPorts[scheme]
 	if err != nil || c.Port == 0 || len(s) > 512 || strings.ContainsAny(s, " #") {
 		p.invalid(path, s, "must be a URL such as https://localhost:6443/readyz")
 		return
 	}
 	if u.Port() != "" {
 		port, err := strconv.ParseUint(u.Port(), 10, 16)
-		if c.Port = uint16(port); err != nil || port == 0 {
+		c.Port = uint16(port)
+		if err != nil || port == 0 {
 			p.invalid(path, s, "the port must be from 1 to 65535")
 		}
 	}

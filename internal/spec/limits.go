@@ -15,7 +15,7 @@ const (
 	MaxPools          = 1_000
 )
 
-// Tally counts objects against those limits. Each method takes its object, or says why not.
+// Tally counts objects against those limits. Each method counts its object, or returns an error if that would pass a limit.
 type Tally struct{ peers, advertisements, addresses, pools int }
 
 // Peer counts a BGPPeer.

@@ -206,7 +206,8 @@ func directPeers(peers []spec.Peer) (addrs []netip.Addr) {
 	return addrs
 }
 
-// hasPeer reports whether a host in network may have a peer.
+// hasPeer reports whether a host in network may have a peer. With the zero
+// Prefix, only the peers that can serve any subnet count.
 func hasPeer(peers []spec.Peer, network netip.Prefix) bool {
 	return slices.ContainsFunc(peers, func(p spec.Peer) bool { return !isDirect(p) || network.Contains(p.Address) })
 }

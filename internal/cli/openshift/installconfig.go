@@ -222,6 +222,7 @@ func (ic *InstallConfig) readKeys(data []byte) {
 	if ic.repeatedKeys {
 		_ = yaml.Unmarshal(data, &top) // The caller has already parsed data this way.
 	}
+	// check notes the unknown keys of a mapping, and returns the mapping.
 	check := func(prefix string, value any, known []string) map[string]any {
 		fields, _ := value.(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(fields)) {

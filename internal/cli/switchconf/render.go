@@ -37,7 +37,7 @@ type view struct {
 	IPv6Sessions bool
 }
 
-// listen prints as its subnet.
+// listen is a subnet from which the switch accepts sessions.
 type listen struct {
 	subnet netip.Prefix
 	// Local is the address that nodes in the subnet dial.
@@ -73,8 +73,8 @@ func newView(s Switch) view {
 	if s.ASN != 0 {
 		v.AS = fmt.Sprint(s.ASN)
 	}
-	v4 := family{V: 4, IP: "ip", Bits: 32, Default: "0.0.0.0/0"}
-	v6 := family{V: 6, IP: "ipv6", Bits: 128, Default: "::/0"}
+	v4 := family{V: 4, IP: "ip", Bits: 32, Default: "0.0.0.0/0", Limit: minLimit}
+	v6 := family{V: 6, IP: "ipv6", Bits: 128, Default: "::/0", Limit: minLimit}
 	for _, r := range s.Routes {
 		f := &v6
 		if r.Addr().Is4() {
@@ -102,7 +102,6 @@ func newView(s Switch) view {
 			v.IPv6Sessions = v.IPv6Sessions || subnet.Addr().Is6()
 		}
 	}
-	v4.Limit, v6.Limit = v4.Limit+minLimit, v6.Limit+minLimit
 	// A family with no VIPs may still carry the nodes' default route.
 	if v4.Routes != nil || ipv4Sessions || s.Nodes != nil && s.Nodes.Unnumbered {
 		v.Families = append(v.Families, v4)

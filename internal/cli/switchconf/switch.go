@@ -33,7 +33,7 @@ type Switch struct {
 // Route is an entry of a prefix list.
 type Route struct {
 	netip.Prefix
-	// OrLonger takes in every prefix inside.
+	// OrLonger also matches every prefix inside this one.
 	OrLonger bool
 }
 
@@ -80,7 +80,7 @@ const passwordPlaceholder = "<PASSWORD>"
 var (
 	portName   = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_./:-]{0,63}$`)
 	policyName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,59}$`)
-	// No quoting of anything else is understood by all the formats.
+	// These are the characters that all the formats read alike without quoting.
 	plainPassword = regexp.MustCompile(`^[A-Za-z0-9!#$%&()*+,./:;<=>@^_{}~\[\]-]+$`)
 )
 
@@ -119,7 +119,7 @@ func Switches(config spec.Config, o Options) ([]Switch, error) {
 	var switches []Switch
 	for _, peers := range groups {
 		s := base
-		if err := s.face(peers, config.Secrets, o); err != nil {
+		if err := s.setNodes(peers, config.Secrets, o); err != nil {
 			return nil, fmt.Errorf("BGPPeer %s: %w", names(peers), err)
 		}
 		switches = append(switches, s)
@@ -143,7 +143,8 @@ func routes(config spec.Config, prefixes []netip.Prefix) (all []Route) {
 	return slices.Compact(all)
 }
 
-// group sorts peers into switches. Peers share an address where nodes differ in AS.
+// group sorts peers into switches, or returns the one switch of the chosen peers.
+// Several peers have the same address when their nodes are in different ASes.
 func group(peers []spec.Peer, chosen []string) (groups [][]spec.Peer, err error) {
 	if len(chosen) > 0 {
 		var one []spec.Peer
@@ -184,8 +185,8 @@ func names(peers []spec.Peer) string {
 	return strings.Join(all, ", ")
 }
 
-// face fills in the sessions with the nodes that use these peers.
-func (s *Switch) face(peers []spec.Peer, secrets spec.Secrets, o Options) error {
+// setNodes fills in the sessions with the nodes that use these peers.
+func (s *Switch) setNodes(peers []spec.Peer, secrets spec.Secrets, o Options) error {
 	first := peers[0]
 	n := &Nodes{Subnets: slices.Clone(o.Subnets), Ports: o.Ports, TCPPort: first.Port, IBGP: first.IBGP(), Multihop: first.Multihop}
 	s.Title, s.Nodes = "BGPPeer "+names(peers), n
@@ -194,7 +195,8 @@ func (s *Switch) face(peers []spec.Peer, secrets spec.Secrets, o Options) error 
 		if p.Port != n.TCPPort || p.IBGP() != n.IBGP || p.Multihop != n.Multihop || !samePassword(p, first) {
 			return errors.New("peers of one switch must agree in port, multihop, passwordSecretRef, and in being iBGP or eBGP")
 		}
-		if s.ASN = cmp.Or(s.ASN, p.PeerASN); p.PeerASN != 0 && p.PeerASN != s.ASN {
+		s.ASN = cmp.Or(s.ASN, p.PeerASN)
+		if p.PeerASN != 0 && p.PeerASN != s.ASN {
 			return fmt.Errorf("one switch cannot be both AS %d and AS %d", s.ASN, p.PeerASN)
 		}
 		asns[p.LocalASN] = true
@@ -206,8 +208,11 @@ func (s *Switch) face(peers []spec.Peer, secrets spec.Secrets, o Options) error 
 		n.SendDefault = n.SendDefault || p.AcceptDefaultRoute
 		if p.Interface != "" || p.Address.Zone() != "" {
 			n.Unnumbered = true
-		} else if numbered = true; len(o.Subnets) == 0 {
-			s.listenFor(p)
+			continue
+		}
+		numbered = true
+		if len(o.Subnets) == 0 {
+			s.addSubnetOf(p)
 		}
 	}
 	n.ASNs = slices.Sorted(maps.Keys(asns))
@@ -228,7 +233,7 @@ func (s *Switch) face(peers []spec.Peer, secrets spec.Secrets, o Options) error 
 		s.note("Repeat what names <PORT> for each port that faces a node, or give --port.")
 	}
 	s.noteASN()
-	return s.protect(first, secrets, o.ShowPasswords)
+	return s.setPassword(first, secrets, o.ShowPasswords)
 }
 
 func samePassword(p, q spec.Peer) bool {
@@ -236,20 +241,24 @@ func samePassword(p, q spec.Peer) bool {
 	return a == b || a != nil && b != nil && *a == *b
 }
 
-func (s *Switch) listenFor(p spec.Peer) {
+func (s *Switch) addSubnetOf(p spec.Peer) {
 	subnet := p.SourceSubnet
 	switch {
 	case subnet.IsValid():
 	case p.DefaultGateway || p.Multihop:
 		s.note("Replace <SUBNET> with the nodes' subnet, or give --subnet.")
 	default:
-		subnet, _ = p.Address.Prefix(map[bool]int{true: 24, false: 64}[p.Address.Is4()])
+		bits := 64
+		if p.Address.Is4() {
+			bits = 24
+		}
+		subnet, _ = p.Address.Prefix(bits)
 		s.note("The nodes' subnet is taken to be %v. If it is not, give --subnet.", subnet)
 	}
 	s.Nodes.Subnets = append(s.Nodes.Subnets, subnet)
 }
 
-func (s *Switch) protect(p spec.Peer, secrets spec.Secrets, show bool) (err error) {
+func (s *Switch) setPassword(p spec.Peer, secrets spec.Secrets, show bool) (err error) {
 	ref := p.PasswordRef
 	if ref == nil {
 		return nil
@@ -259,7 +268,8 @@ func (s *Switch) protect(p spec.Peer, secrets spec.Secrets, show bool) (err erro
 		s.note("Replace %s with key %s of Secret %s, or give --show-passwords.", passwordPlaceholder, ref.Key, ref.Name)
 		return nil
 	}
-	if s.Nodes.Password, err = p.Password(secrets); err == nil && !plainPassword.MatchString(s.Nodes.Password) {
+	s.Nodes.Password, err = p.Password(secrets)
+	if err == nil && !plainPassword.MatchString(s.Nodes.Password) {
 		err = errors.New("the password holds a space, quote, backslash, '?', '|' or non-ASCII character, " +
 			"which a switch may misread: leave out --show-passwords and enter it there by hand")
 	}
@@ -274,6 +284,6 @@ func (s *Switch) noteASN() {
 
 func (s *Switch) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Notes, text) {
-		s.Notes = append(slices.Clip(s.Notes), text) // Switches start from one list.
+		s.Notes = append(slices.Clip(s.Notes), text) // Clip copies the list, which the switches share at first.
 	}
 }

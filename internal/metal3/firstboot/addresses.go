@@ -43,8 +43,8 @@ type lease struct {
 func (l lease) prefix() netip.Prefix { return netip.PrefixFrom(l.addr, l.from.subnet.Bits()) }
 
 // lease picks a host's addresses, by network and family, and prefers those that
-// it has. If it fails, it takes none.
-func (a *Allocator) lease(host labels.Set, has []netip.Addr) ([][2]lease, error) {
+// it has now. If it fails, it takes none.
+func (a *Allocator) lease(host labels.Set, current []netip.Addr) ([][2]lease, error) {
 	leases := make([][2]lease, len(a.networks.list))
 	var picked []netip.Addr
 	for i, n := range a.networks.list {
@@ -56,7 +56,7 @@ func (a *Allocator) lease(host labels.Set, has []netip.Addr) ([][2]lease, error)
 			if len(ranges) == 0 {
 				return nil, fmt.Errorf("no %s range of network %s selects it", familyName[f], n.Name)
 			}
-			l, ok := a.pick(ranges, has, picked)
+			l, ok := a.pick(ranges, current, picked)
 			if !ok {
 				return nil, fmt.Errorf("network %s has no free %s address for it", n.Name, familyName[f])
 			}
@@ -70,19 +70,19 @@ func (a *Allocator) lease(host labels.Set, has []netip.Addr) ([][2]lease, error)
 	return leases, nil
 }
 
-func (a *Allocator) pick(ranges []*addressRange, has, picked []netip.Addr) (lease, bool) {
+func (a *Allocator) pick(ranges []*addressRange, current, picked []netip.Addr) (lease, bool) {
 	for _, r := range ranges {
-		for _, addr := range has {
-			if r.holds(addr) && r.assignable(addr) && !slices.Contains(picked, addr) {
+		for _, addr := range current {
+			if r.contains(addr) && r.assignable(addr) && !slices.Contains(picked, addr) {
 				return lease{addr, r}, true
 			}
 		}
 	}
 	for _, r := range ranges {
-		for r.holds(a.next[r]) && a.taken[a.next[r]] {
+		for r.contains(a.next[r]) && a.taken[a.next[r]] {
 			a.next[r] = a.next[r].Next()
 		}
-		for addr := a.next[r]; r.holds(addr); addr = addr.Next() {
+		for addr := a.next[r]; r.contains(addr); addr = addr.Next() {
 			if !r.assignable(addr) {
 				a.taken[addr] = true
 			} else if !a.taken[addr] && !slices.Contains(picked, addr) {
@@ -93,7 +93,7 @@ func (a *Allocator) pick(ranges []*addressRange, has, picked []netip.Addr) (leas
 	return lease{}, false
 }
 
-func (r *addressRange) holds(a netip.Addr) bool {
+func (r *addressRange) contains(a netip.Addr) bool {
 	return a.IsValid() && !a.Less(r.from) && !r.to.Less(a)
 }
 

@@ -57,7 +57,7 @@ func NewAgent(agent v1alpha1.HostAgent, peers []v1alpha1.BGPPeer, secret SecretR
 	}
 	objects, err := manifest.Parse("", &docs)
 	if faults, ok := errors.AsType[manifest.Errors](err); ok {
-		faults[0].Line = 0 // of a file that nobody wrote
+		faults[0].Line = 0 // The user never sees the text that this line is in.
 		return nil, faults[0]
 	}
 

@@ -38,7 +38,7 @@ func NewBoot(os v1alpha1.OSFamily, userData []byte, agent *Agent) (Boot, error) 
 	if agent != nil && os != v1alpha1.OSLinux {
 		return Boot{}, fmt.Errorf("agent needs a Linux image, not %s", os)
 	}
-	// No reader knows its first line behind a byte order mark or blank lines.
+	// User data is recognised by its first line, which a byte order mark or blank lines would hide.
 	userData = bytes.TrimLeft(userData, "\ufeff \t\r\n")
 	switch {
 	case len(userData) == 0:

@@ -63,7 +63,7 @@ func (l Layout) keyfile(k *link) []byte {
 				}
 				line("")
 			}
-		case f == 1 && k.network != nil:
+		case f == ipv6 && k.network != nil:
 			// Unnumbered BGP needs no more than this.
 			line("method=link-local")
 		default:

@@ -43,8 +43,8 @@ type link struct {
 const defaultMTU = 1500
 
 // Place lays the networks out on a host's NICs and takes addresses for it,
-// keeping those of has that still fit. Errors say why the host will not do.
-func (a *Allocator) Place(nics []inventory.NIC, host labels.Set, has []netip.Addr) (Layout, error) {
+// keeping the current ones that still fit. Errors say why the host is unsuitable.
+func (a *Allocator) Place(nics []inventory.NIC, host labels.Set, current []netip.Addr) (Layout, error) {
 	l := Layout{dns: a.networks.dns}
 	tops := make([]*link, len(a.networks.list))
 	for i := range a.networks.list {
@@ -53,10 +53,10 @@ func (a *Allocator) Place(nics []inventory.NIC, host labels.Set, has []netip.Add
 			return Layout{}, fmt.Errorf("network %s %w", a.networks.list[i].Name, err)
 		}
 	}
-	if err := l.settleMTUs(); err != nil {
+	if err := l.adjustMTUs(); err != nil {
 		return Layout{}, err
 	}
-	leases, err := a.lease(host, has)
+	leases, err := a.lease(host, current)
 	if err != nil {
 		return Layout{}, err
 	}
@@ -102,7 +102,8 @@ func (l *Layout) add(n *network, nics []inventory.NIC) (*link, error) {
 				continue
 			}
 			matched = true
-			if k := l.ensure(&link{id: fmt.Sprintf("nic%d", i), mac: nic.MAC, nicName: nic.Name}); !slices.Contains(members, k) {
+			k := l.ensure(&link{id: fmt.Sprintf("nic%d", i), mac: nic.MAC, nicName: nic.Name})
+			if !slices.Contains(members, k) {
 				members = append(members, k)
 			}
 		}
@@ -154,9 +155,9 @@ func (l *Layout) bondOf(members []*link, mode string) (*link, error) {
 	return l.ensure(b), nil
 }
 
-// settleMTUs makes each link big enough for those on it, and keeps a VLAN from
+// adjustMTUs makes each link big enough for those on it, and keeps a VLAN from
 // inheriting more than it asked for.
-func (l *Layout) settleMTUs() error {
+func (l *Layout) adjustMTUs() error {
 	for _, k := range l.links {
 		if k.parent == nil {
 			continue

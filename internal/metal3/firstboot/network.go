@@ -41,6 +41,12 @@ type route struct {
 	via netip.Addr
 }
 
+// The IP families, as indexes of the arrays that have one entry for each.
+const (
+	ipv4 = iota
+	ipv6
+)
+
 var (
 	familyName   = [2]string{"IPv4", "IPv6"}
 	defaultRoute = [2]netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
@@ -48,12 +54,12 @@ var (
 
 func family(a netip.Addr) int {
 	if a.Is4() {
-		return 0
+		return ipv4
 	}
-	return 1
+	return ipv6
 }
 
-func (n network) dhcp(family int) bool { return [2]bool{n.DHCP4, n.DHCP6}[family] }
+func (n network) dhcp(family int) bool { return family == ipv4 && n.DHCP4 || family == ipv6 && n.DHCP6 }
 
 // ParseNetworks validates a set's networks and name servers, and refuses what os cannot do.
 func ParseNetworks(spec v1alpha1.HostSetSpec, os v1alpha1.OSFamily) (Networks, error) {
@@ -177,6 +183,7 @@ func (r *addressRange) parseMember(field, s string) (netip.Addr, error) {
 	return a, err
 }
 
+// parseHop parses a next hop, which is in the subnet or, for IPv6, may be link-local.
 func (r *addressRange) parseHop(field, s string) (netip.Addr, error) {
 	if a, err := parseAddr(field, s); err == nil && a.Is6() && a.IsLinkLocalUnicast() && r.from.Is6() {
 		return a, nil

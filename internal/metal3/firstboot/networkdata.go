@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -73,7 +72,8 @@ func (l Layout) networkData() networkData {
 			case k.network.dhcp(f):
 				n.Type += "_dhcp"
 			case lease.from != nil:
-				n.Address, n.Netmask, n.DNS = lease.addr, netmask(lease.from.subnet), l.nameServers(f)
+				n.Address, n.Netmask = lease.addr, netmask(lease.from.subnet)
+				n.DNS = l.nameServers(f)
 				for _, r := range lease.from.routes {
 					n.Routes = append(n.Routes, dataRoute{r.to.Addr(), netmask(r.to), r.via})
 				}
@@ -90,21 +90,20 @@ func (l Layout) networkData() networkData {
 }
 
 func (l Layout) dataLink(k *link) dataLink {
-	d := dataLink{ID: k.id, MTU: k.mtu}
 	switch {
 	case k.parent != nil:
-		d.Type, d.VLANID, d.VLANLink, d.VLANMAC = "vlan", k.vlan, k.parent.id, k.mac
+		return dataLink{ID: k.id, MTU: k.mtu, Type: "vlan", VLANID: k.vlan, VLANLink: k.parent.id, VLANMAC: k.mac}
 	case k.members != nil:
-		d.Type, d.MAC, d.BondMode, d.BondModeNM, d.BondMiimon = "bond", k.mac, k.mode, k.mode, miimon
+		d := dataLink{ID: k.id, MTU: k.mtu, Type: "bond", MAC: k.mac, BondMode: k.mode, BondModeNM: k.mode, BondMiimon: miimon}
 		for _, m := range k.members {
 			d.BondLinks = append(d.BondLinks, m.id)
 		}
-	default:
-		d.Type, d.MAC = "phy", k.mac
-		// cloud-init names a VLAN PARENT.ID, so a long parent must be renamed.
-		if slices.ContainsFunc(l.links, func(v *link) bool {
-			return v.parent == k && len(fmt.Sprintf("%s.%d", k.nicName, v.vlan)) > maxLinkName
-		}) {
+		return d
+	}
+	d := dataLink{ID: k.id, MTU: k.mtu, Type: "phy", MAC: k.mac}
+	// cloud-init names a VLAN PARENT.ID, so a parent with a long name must be renamed.
+	for _, vlan := range l.links {
+		if vlan.parent == k && len(fmt.Sprintf("%s.%d", k.nicName, vlan.vlan)) > maxLinkName {
 			d.Name = k.id
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/hostfiles"
@@ -24,8 +26,8 @@ type Plan struct {
 	want int
 	// stuck says, by host name, why a claimed host cannot be provisioned.
 	stuck map[string]error
-	// short is how many hosts could not be found, and refusals counts why the others would not do.
-	short    int
+	// missing is how many hosts could not be found. refusals counts, by cause, the hosts that could not be claimed.
+	missing  int
 	refusals map[string]int
 	// overLimit is how many failed hosts could not be replaced.
 	overLimit int
@@ -38,7 +40,9 @@ func NewPlan(set *v1alpha1.HostSet, t *Template, hosts []inventory.Host) *Plan {
 	if set.DeletionTimestamp == nil {
 		p.want = int(set.Spec.Replicas)
 	}
-	members := p.shrink(p.dropFailed(p.members()))
+	members := p.members()
+	members = p.dropFailed(members)
+	members = p.shrink(members)
 	if t == nil {
 		return p
 	}
@@ -56,11 +60,11 @@ func NewPlan(set *v1alpha1.HostSet, t *Template, hosts []inventory.Host) *Plan {
 	return p
 }
 
-// phase is that of a host which a set owns.
+// phase returns the phase of a host that a set owns.
 func phase(h inventory.Host) v1alpha1.HostPhase {
 	state := h.Status.Provisioning.State
 	switch {
-	case has(h.Annotations, v1alpha1.ReleasingAnnotation) || h.DeletionTimestamp != nil:
+	case metav1.HasAnnotation(h.ObjectMeta, v1alpha1.ReleasingAnnotation) || h.DeletionTimestamp != nil:
 		return v1alpha1.HostReleasing
 	case h.Spec.Image == nil && h.Spec.CustomDeploy == nil:
 		return v1alpha1.HostClaimed
@@ -92,10 +96,7 @@ func (p *Plan) dropFailed(members []inventory.Host) []inventory.Host {
 	if p.want == 0 {
 		return members
 	}
-	var left int32
-	if p.set.Spec.MaxReplacements != nil {
-		left = *p.set.Spec.MaxReplacements
-	}
+	left := ptr.Deref(p.set.Spec.MaxReplacements, 0)
 	for _, h := range p.hosts {
 		if _, ok := failure(p.set, h); ok {
 			left--
@@ -122,13 +123,15 @@ func (p *Plan) shrink(members []inventory.Host) []inventory.Host {
 	}
 	type ranked struct {
 		inventory.Host
-		// depth is how many hosts of the same rack would outlast this one.
-		worth, depth int
+		// worth is 0 for a host marked to be removed first, and grows with the host's progress.
+		worth int
+		// depth is how many hosts of the same rack would be released after this one.
+		depth int
 	}
 	var all []ranked
 	for _, h := range members {
 		r := ranked{Host: h}
-		if !has(h.Annotations, v1alpha1.RemoveFirstAnnotation) {
+		if !metav1.HasAnnotation(h.ObjectMeta, v1alpha1.RemoveFirstAnnotation) {
 			r.worth = 1 + slices.Index([]v1alpha1.HostPhase{v1alpha1.HostFailed, v1alpha1.HostClaimed, v1alpha1.HostProvisioning, v1alpha1.HostProvisioned}, phase(h))
 		}
 		all = append(all, r)
@@ -157,7 +160,7 @@ func (p *Plan) shrink(members []inventory.Host) []inventory.Host {
 // provision configures a claimed host. One whose image an administrator removed
 // waits until it is wiped, and then keeps its addresses.
 func (p *Plan) provision(t *Template, addresses *firstboot.Allocator, h inventory.Host) error {
-	if err := t.suits(h); err != nil {
+	if err := t.checkSuitable(h); err != nil {
 		return err
 	}
 	labels := h.WithSwitches(h.Labels)
@@ -174,7 +177,8 @@ func (p *Plan) provision(t *Template, addresses *firstboot.Allocator, h inventor
 
 // grow claims each missing host from the rack that has the fewest members.
 func (p *Plan) grow(t *Template, addresses *firstboot.Allocator, members []inventory.Host) {
-	if p.short = p.want - len(members); p.short == 0 {
+	p.missing = p.want - len(members)
+	if p.missing == 0 {
 		return
 	}
 	inRack, candidates := map[string]int{}, map[string][]inventory.Host{}
@@ -185,7 +189,7 @@ func (p *Plan) grow(t *Template, addresses *firstboot.Allocator, members []inven
 		if h.Namespace != p.set.Namespace || owns(p.set, h) {
 			continue
 		}
-		if err := cmp.Or(free(h), t.suits(h)); err != nil {
+		if err := cmp.Or(checkFree(h), t.checkSuitable(h)); err != nil {
 			p.refusals[err.Error()]++
 		} else {
 			rack := rackOf(p.set, h)
@@ -193,10 +197,11 @@ func (p *Plan) grow(t *Template, addresses *firstboot.Allocator, members []inven
 		}
 	}
 	racks := slices.Sorted(maps.Keys(candidates))
-	for p.short > 0 && len(racks) > 0 {
+	for p.missing > 0 && len(racks) > 0 {
 		rack := slices.MinFunc(racks, func(a, b string) int { return inRack[a] - inRack[b] })
 		h := candidates[rack][0]
-		if candidates[rack] = candidates[rack][1:]; len(candidates[rack]) == 0 {
+		candidates[rack] = candidates[rack][1:]
+		if len(candidates[rack]) == 0 {
 			racks = slices.DeleteFunc(racks, func(r string) bool { return r == rack })
 		}
 		// The addresses are not recorded yet, but a host is not worth claiming without them.
@@ -206,7 +211,7 @@ func (p *Plan) grow(t *Template, addresses *firstboot.Allocator, members []inven
 		}
 		p.Steps = append(p.Steps, claim(p.set, h))
 		inRack[rack]++
-		p.short--
+		p.missing--
 	}
 }
 

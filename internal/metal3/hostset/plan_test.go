@@ -14,6 +14,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/metal3/inventory"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 // pool returns free hosts, each in the rack that the first letter of its name gives.
@@ -48,7 +49,7 @@ func planOf(t *testing.T, spec string, hosts []inventory.Host) *Plan {
 func step(t *testing.T, spec string, hosts []inventory.Host, want string) string {
 	t.Helper()
 	p := planOf(t, spec, hosts)
-	ready := meta.FindStatusCondition(p.Status(Obstacle{}, nil).Conditions, v1alpha1.ConditionReady)
+	ready := meta.FindStatusCondition(p.Status(reason.Why{}, nil).Conditions, v1alpha1.ConditionReady)
 	var got []string
 	for _, s := range p.Steps {
 		got = append(got, fmt.Sprint(s.Action, ":", s.Old.Name))

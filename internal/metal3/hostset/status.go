@@ -18,15 +18,9 @@ import (
 // whether or not it needs one.
 const ConditionCanProvision = "CanProvision"
 
-// Obstacle is why a set has no template. The zero value is none.
-type Obstacle struct {
-	Reason  v1alpha1.Reason
-	Message string
-}
-
-// Status describes the hosts as they were before the steps. failed has, by host
-// name, the errors of the steps that could not be taken.
-func (p *Plan) Status(obstacle Obstacle, failed map[string]error) v1alpha1.HostSetStatus {
+// Status describes the hosts as they were before the steps. obstacle says why the set
+// has no template, if so. failed has, by host name, the errors of the steps that could not be taken.
+func (p *Plan) Status(obstacle reason.Why, failed map[string]error) v1alpha1.HostSetStatus {
 	status := v1alpha1.HostSetStatus{Conditions: slices.Clone(p.set.Status.Conditions)}
 	phases := map[v1alpha1.HostPhase]int{}
 	var stuck string
@@ -34,7 +28,9 @@ func (p *Plan) Status(obstacle Obstacle, failed map[string]error) v1alpha1.HostS
 		message, setAside := failure(p.set, h)
 		s := v1alpha1.HostStatus{Name: h.Name, Phase: v1alpha1.HostFailed}
 		if owns(p.set, h) {
-			s.Phase, s.Addresses, message = phase(h), texts(addressesOf(h)), cmp.Or(h.Status.ErrorMessage, message)
+			s.Phase = phase(h)
+			s.Addresses = texts(addressesOf(h))
+			message = cmp.Or(h.Status.ErrorMessage, message)
 			phases[s.Phase]++
 			if s.Phase != v1alpha1.HostReleasing {
 				status.Replicas++
@@ -61,7 +57,7 @@ func (p *Plan) Status(obstacle Obstacle, failed map[string]error) v1alpha1.HostS
 		}
 		meta.SetStatusCondition(&status.Conditions, c)
 	}
-	set(ConditionCanProvision, obstacle.Reason == "", cmp.Or(obstacle.Reason, reason.Stored), obstacle.Message)
+	set(ConditionCanProvision, obstacle.OK(), cmp.Or(obstacle.Reason, reason.Stored), obstacle.Message)
 
 	cause, message := reason.Provisioned, fmt.Sprintf("%d of %d hosts are provisioned", provisioned, p.want)
 	switch {
@@ -73,11 +69,11 @@ func (p *Plan) Status(obstacle Obstacle, failed map[string]error) v1alpha1.HostS
 	case p.overLimit > 0:
 		cause = reason.ReplacementLimit
 		message = fmt.Sprintf("%d hosts failed to provision, and maxReplacements is used up: fix the cause, then remove the annotation %s from the hosts that were set aside", p.overLimit, v1alpha1.FailedAnnotation)
-	case obstacle.Reason != "" && int(status.Replicas)-phases[v1alpha1.HostClaimed] < p.want:
+	case !obstacle.OK() && int(status.Replicas)-phases[v1alpha1.HostClaimed] < p.want:
 		cause, message = obstacle.Reason, obstacle.Message
 	case stuck != "":
 		cause, message = reason.NotEnoughHosts, stuck
-	case p.short > 0:
+	case p.missing > 0:
 		cause, message = reason.NotEnoughHosts, p.shortage()
 	case provisioned < p.want:
 		cause = reason.Provisioning
@@ -93,7 +89,7 @@ func (p *Plan) shortage() string {
 	for _, why := range slices.Sorted(maps.Keys(p.refusals)) {
 		counts = append(counts, fmt.Sprintf("%s (%d)", why, p.refusals[why]))
 	}
-	return fmt.Sprintf("needs %d more hosts; others in this namespace: %s", p.short, cmp.Or(strings.Join(counts, "; "), "none"))
+	return fmt.Sprintf("needs %d more hosts; others in this namespace: %s", p.missing, cmp.Or(strings.Join(counts, "; "), "none"))
 }
 
 // brief keeps the status of the largest set within the size of an object.

@@ -37,7 +37,7 @@ func newStep(action Action, h inventory.Host) Step {
 	return Step{Action: action, Old: h.BareMetalHost, New: h.DeepCopy()}
 }
 
-// secretOf names the Secret with a host's boot data, which goes when the host does.
+// secretOf names the Secret with a host's boot data. The host owns it, so it is deleted with the host.
 func secretOf(h inventory.Host) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
 		Namespace: h.Namespace,
@@ -60,11 +60,11 @@ func claim(set *v1alpha1.HostSet, h inventory.Host) Step {
 	s.New.Spec.ConsumerRef = &corev1.ObjectReference{
 		APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindHostSet, Namespace: set.Namespace, Name: set.Name,
 	}
-	forget(s.New)
+	clearAnnotations(s.New)
 	return s
 }
 
-func forget(h *bmo.BareMetalHost) {
+func clearAnnotations(h *bmo.BareMetalHost) {
 	for _, key := range []string{v1alpha1.AddressesAnnotation, v1alpha1.ReleasingAnnotation, v1alpha1.RemoveFirstAnnotation} {
 		delete(h.Annotations, key)
 	}
@@ -81,7 +81,9 @@ func provision(h inventory.Host, image bmo.Image, data map[string][]byte, addres
 		return &corev1.SecretReference{Namespace: h.Namespace, Name: s.Secret.Name}
 	}
 	spec := &s.New.Spec
-	spec.UserData, spec.NetworkData, spec.MetaData = ref(firstboot.UserDataKey), ref(firstboot.NetworkDataKey), ref(firstboot.MetaDataKey)
+	spec.UserData = ref(firstboot.UserDataKey)
+	spec.NetworkData = ref(firstboot.NetworkDataKey)
+	spec.MetaData = ref(firstboot.MetaDataKey)
 	spec.Image, spec.Online = &image, true
 	delete(s.New.Annotations, v1alpha1.AddressesAnnotation)
 	if len(addresses) > 0 {
@@ -119,7 +121,7 @@ func giveBack(h inventory.Host) Step {
 	s := newStep(GiveBack, h)
 	s.Secret = secretOf(h)
 	s.New.Spec.ConsumerRef = nil
-	forget(s.New)
+	clearAnnotations(s.New)
 	return s
 }
 

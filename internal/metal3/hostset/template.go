@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -61,18 +62,18 @@ func NewTemplate(spec v1alpha1.HostSetSpec, image v1alpha1.OSImageSpec, url stri
 	return t, err
 }
 
-// free says why no set may take h, or returns nil.
-func free(h inventory.Host) error {
+// checkFree says why no set may take h, or returns nil.
+func checkFree(h inventory.Host) error {
 	switch {
-	case !has(h.Labels, v1alpha1.PoolLabel):
+	case !metav1.HasLabel(h.ObjectMeta, v1alpha1.PoolLabel):
 		return errors.New("no label " + v1alpha1.PoolLabel)
 	case h.Spec.ConsumerRef != nil || h.Spec.ExternallyProvisioned:
 		return errors.New("in use")
 	case h.Spec.Image != nil || h.Spec.CustomDeploy != nil || h.Spec.UserData != nil || h.Spec.NetworkData != nil || h.Spec.MetaData != nil:
 		return errors.New("an image or boot data of its own")
-	case has(h.Annotations, v1alpha1.FailedAnnotation):
+	case metav1.HasAnnotation(h.ObjectMeta, v1alpha1.FailedAnnotation):
 		return errors.New("annotated " + v1alpha1.FailedAnnotation)
-	case has(h.Annotations, "capm3.metal3.io/unhealthy") || has(h.Annotations, "capi.metal3.io/unhealthy"):
+	case metav1.HasAnnotation(h.ObjectMeta, "capm3.metal3.io/unhealthy") || metav1.HasAnnotation(h.ObjectMeta, "capi.metal3.io/unhealthy"):
 		return errors.New("marked unhealthy")
 	case h.Unmanaged():
 		return errors.New("paused or detached")
@@ -84,17 +85,12 @@ func free(h inventory.Host) error {
 	return nil
 }
 
-func has(m map[string]string, key string) bool {
-	_, ok := m[key]
-	return ok
-}
-
 func available(h inventory.Host) bool {
 	return h.Status.Provisioning.State == bmo.StateAvailable || h.Status.Provisioning.State == bmo.StateReady
 }
 
-// suits says why the set does not want h, or returns nil.
-func (t *Template) suits(h inventory.Host) error {
+// checkSuitable says why the set does not want h, or returns nil.
+func (t *Template) checkSuitable(h inventory.Host) error {
 	var hw bmo.HardwareDetails
 	if h.Hardware != nil {
 		hw = *h.Hardware

@@ -1,18 +1,18 @@
 package imagestore
 
 import (
-	"crypto/sha256"
-	"crypto/sha512"
-	"encoding/hex"
+	_ "crypto/sha256" // The digest package uses only the hashes that are linked in.
+	_ "crypto/sha512"
 	"errors"
-	"hash"
 	"strings"
+
+	"github.com/opencontainers/go-digest"
 )
 
 // Checksum identifies an image by its content.
 type Checksum struct {
 	// Algorithm is sha256 or sha512.
-	Algorithm string
+	Algorithm digest.Algorithm
 	// Hex is in lower case.
 	Hex string
 }
@@ -21,8 +21,8 @@ type Checksum struct {
 // algorithm and a colon before it.
 func ParseChecksum(s string) (Checksum, error) {
 	for _, c := range []Checksum{{Algorithm: "sha256"}, {Algorithm: "sha512"}} {
-		c.Hex = strings.TrimPrefix(strings.ToLower(s), c.Algorithm+":")
-		if b, err := hex.DecodeString(c.Hex); err == nil && len(b) == c.newHash().Size() {
+		c.Hex = strings.TrimPrefix(strings.ToLower(s), string(c.Algorithm)+":")
+		if c.Algorithm.Validate(c.Hex) == nil {
 			return c, nil
 		}
 	}
@@ -43,13 +43,6 @@ func checksumOfFile(name string) (Checksum, bool) {
 // Path is the path of the image's URL.
 func (c Checksum) Path() string { return urlPrefix + c.file() }
 
-func (c Checksum) String() string { return c.Algorithm + ":" + c.Hex }
+func (c Checksum) String() string { return string(c.Algorithm) + ":" + c.Hex }
 
-func (c Checksum) file() string { return c.Algorithm + "-" + c.Hex }
-
-func (c Checksum) newHash() hash.Hash {
-	if c.Algorithm == "sha512" {
-		return sha512.New()
-	}
-	return sha256.New()
-}
+func (c Checksum) file() string { return string(c.Algorithm) + "-" + c.Hex }

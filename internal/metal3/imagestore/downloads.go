@@ -3,6 +3,7 @@ package imagestore
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"sync"
 	"time"
@@ -60,7 +61,7 @@ func (d *Downloads) Want(ctx context.Context, src Source, version string) (Progr
 		return j.Progress, nil
 	}
 	if _, err := os.Stat(d.store.path(imagesDir, src.checksum)); err == nil {
-		return Progress{}, nil // It arrived since the caller looked.
+		return Progress{}, nil // The download finished after the caller checked the store.
 	}
 	if time.Now().Before(last.retry) {
 		return Progress{}, last.err
@@ -103,9 +104,5 @@ func (d *Downloads) Retain(keep func(version string) bool) {
 			j.cancel()
 		}
 	}
-	for key := range d.failures {
-		if !keep(key.version) {
-			delete(d.failures, key)
-		}
-	}
+	maps.DeleteFunc(d.failures, func(key attempt, _ failure) bool { return !keep(key.version) })
 }

@@ -28,7 +28,7 @@ func (s *Store) Fetch(ctx context.Context, src Source, progress func(stored, tot
 	path := s.path(partialDir, src.checksum)
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o640)
 	if err == nil {
-		t := transfer{store: s, src: src, file: f, hash: src.checksum.newHash(), progress: progress}
+		t := transfer{store: s, src: src, file: f, hash: src.checksum.Algorithm.Hash(), progress: progress}
 		err = errors.Join(t.complete(ctx), f.Close())
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
@@ -111,7 +111,7 @@ func (t *transfer) download(ctx context.Context) error {
 	}
 	resp, err := t.src.client.Do(req)
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return urlErr.Err // The URL may be a signed one.
+		return urlErr.Err // Leave out the URL, which may hold a secret signature.
 	} else if err != nil {
 		return err
 	}

@@ -42,13 +42,14 @@ type Store struct {
 
 // Open prepares a new folder, or checks that an existing one is in a known format.
 func Open(dir string) (*Store, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
 	marker := filepath.Join(dir, "format")
 	version, err := os.ReadFile(marker)
 	if errors.Is(err, fs.ErrNotExist) {
 		version = []byte(formatVersion + "\n")
-		if err = os.MkdirAll(dir, 0o750); err == nil {
-			err = renameio.WriteFile(marker, version, 0o640)
-		}
+		err = renameio.WriteFile(marker, version, 0o640)
 	}
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ func Reports(machines []Machine, peers []v1alpha1.BGPPeer) []Report {
 	var selectors []labels.Selector
 	for i := range peers {
 		if p, errs := spec.ParsePeer(&peers[i]); len(errs) == 0 {
-			selectors = append(selectors, switchTerms(p.Nodes))
+			selectors = append(selectors, switchRequirements(p.Nodes))
 		}
 	}
 	out := make([]Report, len(machines))
@@ -44,12 +44,12 @@ func Reports(machines []Machine, peers []v1alpha1.BGPPeer) []Report {
 	return out
 }
 
-// switchTerms keeps what a selector says about switches. The other labels of a
+// switchRequirements keeps what a selector says about switches. The other labels of a
 // Node that does not exist yet are unknown.
-func switchTerms(s labels.Selector) labels.Selector {
-	terms, _ := s.Requirements()
+func switchRequirements(s labels.Selector) labels.Selector {
+	requirements, _ := s.Requirements()
 	out := labels.NewSelector()
-	for _, t := range terms {
+	for _, t := range requirements {
 		if strings.HasPrefix(t.Key(), v1alpha1.SwitchLabelPrefix) {
 			out = out.Add(t)
 		}

@@ -6,6 +6,7 @@ import (
 
 	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 )
@@ -18,12 +19,13 @@ func Drains(machines []Machine, nodes []corev1.Node) map[string]string {
 	drains := map[string]string{}
 	for _, m := range machines {
 		if m.Node != nil {
-			if why := m.Host.going(drained(m.Node)); why != "" {
+			if why := m.Host.whyStopping(drained(m.Node)); why != "" {
 				drains[m.Node.Name] = why
 			}
 		}
 	}
-	var spare *corev1.Node
+	// If every control-plane Node is to be drained, keep one: one that is not drained yet, then the first by name.
+	var kept *corev1.Node
 	for i := range nodes {
 		n := &nodes[i]
 		if !servesAPI(n) {
@@ -32,19 +34,18 @@ func Drains(machines []Machine, nodes []corev1.Node) map[string]string {
 		if drains[n.Name] == "" {
 			return drains
 		}
-		if spare == nil || drained(spare) && !drained(n) || drained(spare) == drained(n) && n.Name < spare.Name {
-			spare = n
+		if kept == nil || drained(kept) && !drained(n) || drained(kept) == drained(n) && n.Name < kept.Name {
+			kept = n
 		}
 	}
-	if spare != nil {
-		delete(drains, spare.Name)
+	if kept != nil {
+		delete(drains, kept.Name)
 	}
 	return drains
 }
 
 func drained(n *corev1.Node) bool {
-	_, ok := n.Annotations[v1alpha1.Metal3DrainAnnotation]
-	return ok
+	return metav1.HasAnnotation(n.ObjectMeta, v1alpha1.Metal3DrainAnnotation)
 }
 
 // servesAPI reports whether n is a ready control-plane Node that nobody else drains.
@@ -66,9 +67,9 @@ func ready(n *corev1.Node) bool {
 	})
 }
 
-// going says why Metal3 is about to stop the host, or has, or returns "". A host
+// whyStopping says why Metal3 is about to stop the host, or has, or returns "". A host
 // that Metal3 does not control keeps running whatever its spec says.
-func (h Host) going(drained bool) string {
+func (h Host) whyStopping(drained bool) string {
 	if h.Unmanaged() {
 		return ""
 	}
@@ -111,8 +112,8 @@ func (h Host) imageChanged() bool {
 	if h.Spec.CustomDeploy != nil {
 		method = h.Spec.CustomDeploy.Method
 	}
-	has := h.Status.Provisioning
+	onDisk := h.Status.Provisioning
 	return url == "" && method == "" ||
-		has.Image.URL != "" && has.Image.URL != url ||
-		has.CustomDeploy != nil && has.CustomDeploy.Method != "" && has.CustomDeploy.Method != method
+		onDisk.Image.URL != "" && onDisk.Image.URL != url ||
+		onDisk.CustomDeploy != nil && onDisk.CustomDeploy.Method != "" && onDisk.CustomDeploy.Method != method
 }

@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -33,17 +34,11 @@ func Hosts(hosts []bmo.BareMetalHost, data []bmo.HardwareData) []Host {
 	}
 	out := make([]Host, len(hosts))
 	for i := range hosts {
-		h := Host{&hosts[i], hosts[i].Status.HardwareDetails}
-		if d := inspected[h.Key()]; d != nil {
-			h.Hardware = d
-		}
-		out[i] = h
+		out[i].BareMetalHost = &hosts[i]
+		out[i].Hardware = cmp.Or(inspected[out[i].Key()], hosts[i].Status.HardwareDetails)
 	}
 	slices.SortFunc(out, func(a, b Host) int {
-		if a.Namespace != b.Namespace {
-			return strings.Compare(a.Namespace, b.Namespace)
-		}
-		return strings.Compare(a.Name, b.Name)
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 	})
 	return out
 }
@@ -72,9 +67,7 @@ func (h Host) NICs() []NIC {
 		nic := NIC{Name: n.Name, MAC: strings.ToLower(n.MAC)}
 		if n.LLDP != nil {
 			nic.Port = n.LLDP.PortID
-			if nic.Switch = switchName(n.LLDP.SwitchSystemName); nic.Switch == "" {
-				nic.Switch = switchName(n.LLDP.SwitchID)
-			}
+			nic.Switch = cmp.Or(switchName(n.LLDP.SwitchSystemName), switchName(n.LLDP.SwitchID))
 		}
 		nics = append(nics, nic)
 	}

@@ -124,7 +124,7 @@ func TestWhenAHostIsGoing(t *testing.T) {
 		for _, edit := range c.edits {
 			edit(h)
 		}
-		if got := h.going(c.drained); !strings.HasSuffix(got, c.want) || (got == "") != (c.want == "") {
+		if got := h.whyStopping(c.drained); !strings.HasSuffix(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("case %d: got %q, want %q", i, got, c.want)
 		}
 	}

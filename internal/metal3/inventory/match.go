@@ -18,7 +18,7 @@ type Machine struct {
 }
 
 // Match pairs hosts with Nodes, in the order of hosts. A host has more than one
-// entry while a Node from its earlier life is still there.
+// entry while the Node from before it was reprovisioned still exists.
 func Match(hosts []Host, nodes []corev1.Node, states []v1alpha1.BGPNodeState) []Machine {
 	stateOf := make(map[string]*v1alpha1.NodeStatus, len(states))
 	for i := range states {

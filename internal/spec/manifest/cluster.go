@@ -24,8 +24,8 @@ func ParseCluster(name string, r io.Reader) (*Objects, error) {
 	return l.result()
 }
 
-// passOver reports whether an object among a cluster's is none that an agent reads. It
-// still holds anyvip's other kinds against their types, and lets no misspelt one by.
+// passOver reports whether to skip one of a cluster's objects, because no agent reads it. It
+// still validates HostSets and OSImages, and never skips a misspelt kind of anyvip's.
 func (o *object) passOver(kind string, fields map[string]any) bool {
 	apiVersion, _ := fields["apiVersion"].(string)
 	meta, _ := fields["metadata"].(map[string]any)
@@ -73,18 +73,18 @@ func Shared(clusters []Cluster) (errs Errors, notes []string) {
 	}
 	// In this order, a prefix is followed by all that are inside it.
 	slices.SortStableFunc(uses, func(a, b use) int { return a.prefix.Compare(b.prefix) })
-	var around []use
+	var enclosing []use
 	for _, u := range uses {
-		around = slices.DeleteFunc(around, func(a use) bool { return !a.prefix.Overlaps(u.prefix) })
-		if i := slices.IndexFunc(around, u.clashes); i >= 0 {
-			errs = append(errs, Error{File: u.cluster, Object: u.object, Cause: u.sharedWith(around[i]) +
+		enclosing = slices.DeleteFunc(enclosing, func(a use) bool { return !a.prefix.Overlaps(u.prefix) })
+		if i := slices.IndexFunc(enclosing, u.conflictsWith); i >= 0 {
+			errs = append(errs, Error{File: u.cluster, Object: u.object, Cause: u.sharedWith(enclosing[i]) +
 				": use another address or, to fail over from one to the other, give one a greater standby"})
 			continue
 		}
-		if i := slices.IndexFunc(around, u.rivals); i >= 0 {
-			notes = append(notes, Error{File: u.cluster, Object: u.object, Cause: u.sharedWith(around[i]) + "; their ranks differ, so one stands by for the other"}.Error())
+		if i := slices.IndexFunc(enclosing, u.competesWith); i >= 0 {
+			notes = append(notes, Error{File: u.cluster, Object: u.object, Cause: u.sharedWith(enclosing[i]) + "; their ranks differ, so one stands by for the other"}.Error())
 		}
-		around = append(around, u)
+		enclosing = append(enclosing, u)
 	}
 	return errs, notes
 }
@@ -109,20 +109,25 @@ func (c Cluster) uses() (uses []use) {
 		if serviceRanks != nil {
 			u.best, u.worst = slices.Min(serviceRanks), slices.Max(serviceRanks)
 		}
-		for _, u.prefix = range p.CIDRs {
+		for _, cidr := range p.CIDRs {
+			u.prefix = cidr
 			uses = append(uses, u)
 		}
 	}
 	return uses
 }
 
-// rivals is false within a cluster for a pool, which gives out no static VIP, and for
-// two objects that announce one backend from different nodes.
-func (u use) rivals(v use) bool {
+// competesWith reports whether two uses of an address lead to different backends. Within one
+// cluster, a pool never competes, since it gives out no static VIP. Nor do two objects with
+// the same checks, which announce one backend from different nodes.
+func (u use) competesWith(v use) bool {
 	return u.cluster != v.cluster || !u.pool && !v.pool && !slices.Equal(u.checks, v.checks)
 }
 
-func (u use) clashes(v use) bool { return u.rivals(v) && u.best <= v.worst && v.best <= u.worst }
+// conflictsWith reports whether two uses compete, and neither always ranks below the other.
+func (u use) conflictsWith(v use) bool {
+	return u.competesWith(v) && u.best <= v.worst && v.best <= u.worst
+}
 
 func (u use) sharedWith(v use) string {
 	what := u.prefix.String()

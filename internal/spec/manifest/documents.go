@@ -24,7 +24,7 @@ var (
 	tooDeep         = fmt.Sprintf("is nested deeper than the limit of %d levels", maxDepth)
 )
 
-// CheckLimits holds YAML that another library is to decode to this package's limits.
+// CheckLimits applies this package's limits to YAML that another library will decode.
 func CheckLimits(data []byte) error {
 	for _, err := range documents(data, false) {
 		if err != nil {
@@ -45,7 +45,8 @@ func documents(data []byte, uniqueKeys bool) iter.Seq2[document, error] {
 	return func(yield func(document, error) bool) {
 		m := measurer{uniqueKeys: uniqueKeys, anchors: map[*yaml.Node]extent{}}
 		in := &io.LimitedReader{R: bytes.NewReader(data)}
-		for dec := yaml.NewDecoder(in); ; {
+		dec := yaml.NewDecoder(in)
+		for {
 			var root yaml.Node
 			var doc document
 			in.N = maxDocumentSize + 1
@@ -68,6 +69,7 @@ func documents(data []byte, uniqueKeys bool) iter.Seq2[document, error] {
 	}
 }
 
+// extent is how large a YAML node is, with its aliases written out.
 type extent struct {
 	size, values, depth int
 	// copied is about how many bytes the aliases add to the text.
@@ -100,7 +102,11 @@ func (m measurer) measure(node *yaml.Node) (extent, error) {
 	}
 	for _, child := range node.Content {
 		c, err := m.measure(child)
-		switch e = (extent{e.size + c.size, e.values + c.values, max(e.depth, c.depth+1), e.copied + c.copied}); {
+		e.size += c.size
+		e.values += c.values
+		e.copied += c.copied
+		e.depth = max(e.depth, c.depth+1)
+		switch {
 		case err != nil:
 			return e, err
 		case e.size > maxDocumentSize:
@@ -117,7 +123,7 @@ func (m measurer) measure(node *yaml.Node) (extent, error) {
 	return e, nil
 }
 
-// repeatedKey finds the first. The library would report each pair of them.
+// repeatedKey reports the first key that a mapping has twice. The library would report every pair.
 func repeatedKey(mapping *yaml.Node) error {
 	lines := map[string]int{}
 	for i := 0; i < len(mapping.Content); i += 2 {

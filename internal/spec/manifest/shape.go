@@ -16,7 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// checkShape holds YAML against the Go type that it will fill, and notes each
+// checkShape checks YAML against the Go type that it will fill, and notes each
 // field's line. A JSON decoder would find the same faults, but not their lines.
 // Messages leave out text values, since some are passwords.
 func (o *object) checkShape(node *yaml.Node, t reflect.Type, path string) {
@@ -71,6 +71,7 @@ var (
 	asDot       = regexp.MustCompile(`^(\d{1,5})\.([1-9]\d{0,4})$`)
 )
 
+// notInteger says why node is not an integer of the given size, or returns "".
 func notInteger(node *yaml.Node, bits int, path string) string {
 	_, err := strconv.ParseInt(node.Value, 0, bits)
 	if m := asDot.FindStringSubmatch(node.Value); m != nil && strings.HasSuffix(path, "ASN") {
@@ -172,7 +173,8 @@ func pairs(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	var own, merged []*yaml.Node
 	var add func(n *yaml.Node, to *[]*yaml.Node)
 	add = func(n *yaml.Node, to *[]*yaml.Node) {
-		if n = resolve(n); n.Kind == yaml.SequenceNode {
+		n = resolve(n)
+		if n.Kind == yaml.SequenceNode {
 			for _, item := range n.Content {
 				add(item, to)
 			}
