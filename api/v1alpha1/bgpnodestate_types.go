@@ -142,8 +142,8 @@ type VIPStatus struct {
 	// from a node with at most 200 entries here.
 	// +optional
 	Checks []CheckStatus `json:"checks,omitempty"`
-	// Held lists up to 20 Service addresses that their endpoints would let this
-	// node announce, and that it does not.
+	// Held lists up to 20 Service addresses that this node does not announce,
+	// although their endpoints would allow it.
 	// +optional
 	Held []HeldAddress `json:"held,omitempty"`
 	// Since is when the state last changed.

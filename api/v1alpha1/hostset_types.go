@@ -86,7 +86,7 @@ type HostSetSpec struct {
 	// or user data for cloud-init or cloudbase-init.
 	// +optional
 	UserDataSecretRef *SecretKeyRef `json:"userDataSecretRef,omitempty"`
-	// Networks left out leaves the image's default, usually DHCP.
+	// Networks are each host's networks. Left out, the image's default applies, usually DHCP.
 	// +kubebuilder:validation:MaxItems=16
 	// +listType=map
 	// +listMapKey=name
@@ -212,7 +212,7 @@ type HostAdvertisement struct {
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name"`
 	// Spec is that of a VIPAdvertisement with addresses. The manager validates
-	// it, since the API server's budget for rules does not stretch to a list of them.
+	// it, since the rules for a whole list would pass the API server's cost limit.
 	Spec runtime.RawExtension `json:"spec"`
 }
 

@@ -11,7 +11,8 @@ const AgentName = "anyvip-agent"
 // the value says why.
 const DrainAnnotationPrefix = "drain.anyvip.dev/"
 
-// Metal3DrainAnnotation drains a Node whose host is about to go. It lapses with a new boot.
+// Metal3DrainAnnotation drains a Node whose host Metal3 is about to stop. It has no
+// effect once the node has booted again.
 const Metal3DrainAnnotation = DrainAnnotationPrefix + "metal3"
 
 // Labels by which installers say what a node is for.

@@ -146,7 +146,7 @@ spec:
                         spec:
                           description: |-
                             Spec is that of a VIPAdvertisement with addresses. The manager validates
-                            it, since the API server's budget for rules does not stretch to a list of them.
+                            it, since the rules for a whole list would pass the API server's cost limit.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                       required:
@@ -251,8 +251,8 @@ spec:
                     x-kubernetes-int-or-string: true
                 type: object
               networks:
-                description: Networks left out leaves the image's default, usually
-                  DHCP.
+                description: Networks are each host's networks. Left out, the image's
+                  default applies, usually DHCP.
                 items:
                   description: HostNetwork is one network of each host, on a NIC,
                     a bond, or a VLAN of either.

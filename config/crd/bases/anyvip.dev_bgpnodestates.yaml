@@ -200,8 +200,8 @@ spec:
                       type: integer
                     held:
                       description: |-
-                        Held lists up to 20 Service addresses that their endpoints would let this
-                        node announce, and that it does not.
+                        Held lists up to 20 Service addresses that this node does not announce,
+                        although their endpoints would allow it.
                       items:
                         description: HeldAddress is a Service's address that a node
                           holds back.
