@@ -117,7 +117,8 @@ func TestDecide(t *testing.T) {
 				if old, ok := status[nameOf(svc)]; ok {
 					svc.Status = old
 				}
-				if l.Observe(svc); !l.Serves(svc) {
+				l.Observe(svc)
+				if !l.Serves(svc) {
 					continue
 				}
 				l.Decide(nameOf(svc), labels.Set{"name": svc.Namespace}).Write(svc)

@@ -45,7 +45,8 @@ var static = netip.MustParseAddr("10.0.0.1")
 func oneOf[T any](w *world, choices ...T) T { return choices[w.IntN(len(choices))] }
 
 func (w *world) store(name string, svc *corev1.Service) {
-	if w.version++; svc == nil {
+	w.version++
+	if svc == nil {
 		delete(w.api, name)
 	} else {
 		svc.ResourceVersion, w.api[name] = fmt.Sprint(w.version), svc
@@ -87,7 +88,8 @@ func (w *world) crash() {
 func (w *world) reconcile(name string) {
 	svc := w.history[name][0]
 	if svc == nil {
-		if svc = w.api[name]; svc == nil {
+		svc = w.api[name]
+		if svc == nil {
 			w.ledger.Forget(nameOf(newService(name)))
 			return
 		}
@@ -97,7 +99,8 @@ func (w *world) reconcile(name string) {
 	}
 	w.ledger.Environment = w.env
 	updated := svc.DeepCopy()
-	if w.ledger.Decide(nameOf(svc), labels.Set{"name": svc.Namespace}).Write(updated); !equality.Semantic.DeepEqual(svc.Status, updated.Status) {
+	w.ledger.Decide(nameOf(svc), labels.Set{"name": svc.Namespace}).Write(updated)
+	if !equality.Semantic.DeepEqual(svc.Status, updated.Status) {
 		w.inFlight = append(w.inFlight, write{name, updated, w.env})
 	}
 }
@@ -139,7 +142,8 @@ func (w *world) converge() {
 		for range 2 { // the second time, all have been seen
 			for _, name := range w.names {
 				w.history[name] = w.history[name][len(w.history[name])-1:]
-				if w.reconcile(name); len(w.inFlight) > 0 {
+				w.reconcile(name)
+				if len(w.inFlight) > 0 {
 					w.finishWrite(true)
 				}
 			}

@@ -56,12 +56,15 @@ func BenchmarkFailover(b *testing.B) {
 		b.Run(fault.name, func(b *testing.B) {
 			compare(b, "Outage: "+fault.name, func(t lab.T, c contender) string {
 				a, start := newArena(t, c), time.Now()
-				for outages := []time.Duration(nil); ; a.settle() {
+				var outages []time.Duration
+				for {
 					outage := a.load().Trial(func() { fault.inject(a.n1) })
-					if outages = append(outages, outage); len(outages) == trials || outage > slowOutage && time.Since(start) > slowBudget {
+					outages = append(outages, outage)
+					if len(outages) == trials || outage > slowOutage && time.Since(start) > slowBudget {
 						return lab.Summary(outages)
 					}
 					fault.repair(a.n1)
+					a.settle()
 				}
 			})
 		})

@@ -39,7 +39,8 @@ func (s *Server) run(path string, args ...string) *Process {
 	s.t.Cleanup(func() {
 		p.Stop(syscall.SIGKILL)
 		crashed := p.cmd.ProcessState.Exited()
-		if lines := strings.Split(p.Log(), "\n"); s.t.Failed() && (crashed || filepath.Base(path) == "anyvip-manager") {
+		lines := strings.Split(p.Log(), "\n")
+		if s.t.Failed() && (crashed || filepath.Base(path) == "anyvip-manager") {
 			s.t.Logf("end of the log of %s:\n%s", filepath.Base(path), strings.Join(lines[max(0, len(lines)-12):], "\n"))
 		}
 	})

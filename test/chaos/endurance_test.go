@@ -134,7 +134,8 @@ func TestSoak(t *testing.T) {
 	for name, s := range samples {
 		// The first quarter is warm-up.
 		early, late := median(s[len(s)/4:len(s)/2]), median(s[len(s)*3/4:])
-		if t.Logf("%s over %d rounds: %.0f, then %.0f", name, len(s), early, late); late > 1.1*early+1 {
+		t.Logf("%s over %d rounds: %.0f, then %.0f", name, len(s), early, late)
+		if late > 1.1*early+1 {
 			t.Errorf("%s grew", name)
 		}
 	}

@@ -52,7 +52,7 @@ func (l *handOverLab) waitStandby() {
 	l.Client.WaitAnswers(apiURL, "bootstrap")
 }
 
-func TestF5BootstrapHandOver(t *testing.T) {
+func TestBootstrapHandsTheAPIVIPToTheMasters(t *testing.T) {
 	t.Parallel()
 	l := newHandOverLab(t, lab.BIRD, patient...)
 	tls := lab.BackendOptions{TLS: true}

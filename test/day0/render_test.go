@@ -55,7 +55,8 @@ func TestRenderingAgainChangesNothing(t *testing.T) {
 		t.Helper()
 		wantText(t, i.mustRender(), next)
 		before := snapshot(t, i.dir)
-		if i.mustRender(); !maps.Equal(before, snapshot(t, i.dir)) {
+		i.mustRender()
+		if !maps.Equal(before, snapshot(t, i.dir)) {
 			t.Errorf("a second run changed the folder, before %q", next)
 		}
 	}
@@ -246,7 +247,8 @@ func TestInitPrintsTheConfigAndFailsOnAFatalFinding(t *testing.T) {
 	text := strings.Replace(installConfig, "UserManaged", "OpenShiftManagedDefault", 1)
 	path := write(t, filepath.Join(t.TempDir(), "install-config.yaml"), text)
 	out, err := clitest.Run("", "init", "--install-config", path, "--local-asn=65101", "--peer=10.1.0.1")
-	if wantText(t, out, "kind: VIPAdvertisement"); err == nil || read(t, path) != text {
+	wantText(t, out, "kind: VIPAdvertisement")
+	if err == nil || read(t, path) != text {
 		t.Errorf("error %v, file:\n%s", err, read(t, path))
 	}
 }

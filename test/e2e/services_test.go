@@ -163,7 +163,8 @@ func (s *shop) scaleUp() {
 		}
 	}
 	// Five standard deviations either side of a quarter.
-	if s.t.Logf("one pod against three got %d of %d requests", onA, requests); onA < 139 || onA > 261 {
+	s.t.Logf("one pod against three got %d of %d requests", onA, requests)
+	if onA < 139 || onA > 261 {
 		s.t.Error("that is not 1:3")
 	}
 }

@@ -36,7 +36,8 @@ func (d dualHomed) settle() {
 
 // lose silences the first uplink or its whole switch, and returns the undoing.
 func (d dualHomed) lose(wholeSwitch bool) func() {
-	if leaf := d.n1.Rack.Leaf; wholeSwitch {
+	if wholeSwitch {
+		leaf := d.n1.Rack.Leaf
 		leaf.CutOff()
 		return leaf.Reconnect
 	}

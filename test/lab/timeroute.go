@@ -44,7 +44,8 @@ func (s *Switch) TimeRoute(took *RouteTimes, addr netip.Addr, change RouteChange
 	defer tap.Close()
 	start, sent := time.Now(), make(chan time.Duration, 1)
 	go func() {
-		for packet := make([]byte, 1<<16); ; {
+		packet := make([]byte, 1<<16)
+		for {
 			if n, _, err := tap.ReadFrom(packet); err != nil || bytes.Contains(packet[:n], append([]byte{32}, addr.AsSlice()...)) {
 				sent <- time.Since(start)
 				return
@@ -52,7 +53,8 @@ func (s *Switch) TimeRoute(took *RouteTimes, addr netip.Addr, change RouteChange
 		}
 	}()
 	act()
-	for timeout := time.After(Patience); ; {
+	timeout := time.After(Patience)
+	for {
 		select {
 		case u := <-updates:
 			if u.Type == uint16(change) && u.Dst != nil && u.Dst.IP.Equal(addr.AsSlice()) {

@@ -128,7 +128,11 @@ func testLifeOfASet(t *testing.T, s site) {
 	s.do("scale hostset web --replicas 4")
 	s.waitSet("web", ready, "Provisioned: 4 of 4")
 	for _, h := range s.hosts()[1:] {
-		if want := map[bool]string{true: first, false: second}[h.Name[1] == '1']; h.Status.Provisioning.Image.URL != want {
+		want := second
+		if h.Name[1] == '1' {
+			want = first
+		}
+		if h.Status.Provisioning.Image.URL != want {
 			t.Errorf("%s runs %s, want %s", h.Name, h.Status.Provisioning.Image.URL, want)
 		}
 	}

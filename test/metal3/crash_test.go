@@ -58,7 +58,8 @@ func (z *hazards) wrap(writes int, crash func()) func(http.RoundTripper) http.Ro
 				z.steal(path.Base(r.URL.Path))
 			}
 			resp, err := api.RoundTrip(r)
-			if writes--; writes == 0 {
+			writes--
+			if writes == 0 {
 				z.crashes++
 				crash()
 			}
@@ -161,7 +162,8 @@ func testCrashesAndRivals(t *testing.T, b *bareMetal) {
 	}
 	for _, name := range z.rivals {
 		var h bmo.BareMetalHost
-		if lab.Must(t, s.get(name, &h)); consumer(&h) != "Metal3Machine/left" {
+		lab.Must(t, s.get(name, &h))
+		if consumer(&h) != "Metal3Machine/left" {
 			t.Errorf("the rival lost %s to %q", name, consumer(&h))
 		}
 	}

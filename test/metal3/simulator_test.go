@@ -170,7 +170,8 @@ func (s *simulator) deploy(ctx context.Context, h *bmo.BareMetalHost) error {
 		if err := s.client.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &secret); err != nil {
 			return err
 		}
-		if drive[key] = string(secret.Data[key]); drive[key] == "" {
+		drive[key] = string(secret.Data[key])
+		if drive[key] == "" {
 			return fmt.Errorf("the Secret has no %s", key)
 		}
 	}

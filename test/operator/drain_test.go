@@ -89,7 +89,7 @@ func TestDrainWithNoCluster(t *testing.T) {
 
 // Agents are stopped and started, the worst way to restart them. test/e2e has the
 // hand-over, which changes no route at all.
-func TestF13Rehash(t *testing.T) {
+func TestResilientHashingSparesOtherNodesConnections(t *testing.T) {
 	t.Parallel()
 	for _, resilient := range []bool{false, true} {
 		t.Run(fmt.Sprint("resilient=", resilient), func(t *testing.T) {
@@ -120,7 +120,9 @@ func TestF13Rehash(t *testing.T) {
 					for conn, node := range flows {
 						if _, err := conn.Ask(); err == nil {
 							continue
-						} else if delete(flows, conn); node == names[i] {
+						}
+						delete(flows, conn)
+						if node == names[i] {
 							own++
 						} else {
 							unrelated++

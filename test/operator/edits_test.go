@@ -37,7 +37,7 @@ func TestAPIObjectsLieOverFiles(t *testing.T) {
 	s.leaf.WaitVia(secondVIP)
 }
 
-func TestF22NeverSilent(t *testing.T) {
+func TestStatusSaysWhyNothingIsAnnounced(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 2, lab.Options{})
 	s.kubectl("label", "nodes", "--all", "node.kubernetes.io/exclude-from-external-load-balancers=")
@@ -60,7 +60,7 @@ func TestF22NeverSilent(t *testing.T) {
 	s.waitStatus(vip, "api", "1/1 nodes announcing; Ready=True")
 }
 
-func TestF23OneBadObject(t *testing.T) {
+func TestOneBadObjectBlocksNoOther(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 1)
 	n := s.nodes[0]

@@ -14,7 +14,7 @@ import (
 	"anyvip.dev/anyvip/test/lab"
 )
 
-func TestF2APIOutage(t *testing.T) {
+func TestRoutesSurviveAnAPIOutage(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 2)
 	route, sessionsHeld := s.leaf.Watch(lab.VIP), s.leaf.HoldSessions()
@@ -56,7 +56,7 @@ func TestF2APIOutage(t *testing.T) {
 	sessionsHeld()
 }
 
-func TestF2StatusWritesTimeOut(t *testing.T) {
+func TestRoutesChangeWhileStatusWritesTimeOut(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 2)
 	s.waitStatus(vip, "api", "2/2 nodes announcing")

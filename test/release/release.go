@@ -76,7 +76,8 @@ func Read(t testing.TB, pattern ...string) string {
 // Parse reads a YAML stream.
 func Parse(t testing.TB, stream string) (objects []Object) {
 	t.Helper()
-	for docs := yaml.NewYAMLOrJSONDecoder(strings.NewReader(stream), 4096); ; {
+	docs := yaml.NewYAMLOrJSONDecoder(strings.NewReader(stream), 4096)
+	for {
 		var o Object
 		if err := docs.Decode(&o.Object); errors.Is(err, io.EOF) {
 			return objects

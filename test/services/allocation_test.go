@@ -72,7 +72,8 @@ func TestAllocation(t *testing.T) {
 		s.Spec.LoadBalancerClass, s.Spec.ExternalIPs = new("other/lb"), []string{"192.0.2.7"}
 	})
 	lab.Must(t, tenant.Patch(t.Context(), approved, client.RawPatch("application/merge-patch+json", []byte(`{"metadata":{"labels":{"a":"b"}}}`))))
-	if external(approved); tenant.Update(t.Context(), approved) == nil {
+	external(approved)
+	if tenant.Update(t.Context(), approved) == nil {
 		t.Error("a tenant changed an externalIP")
 	}
 	c.Admin.MustKubectl("", "label", "namespace", "default", "tier=gold")

@@ -37,13 +37,13 @@ func TestAnnouncing(t *testing.T) {
 		name string
 		run  func()
 	}{
-		{"F11: nothing is announced before the proxy forwards it", s.boot},
+		{"nothing is announced before the proxy forwards it", s.boot},
 		{"a port that the Service lacks goes nowhere", s.wrongPorts},
-		{"F20: traffic policies, with the manager down", s.policies},
-		{"F21: a shared address", s.sharing},
+		{"traffic policies, with the manager down", s.policies},
+		{"a shared address", s.sharing},
 		{"only the manager's word counts", s.forgeries},
-		{"F22: the exclusion label, a selector, suspend and drain", s.exclusion},
-		{"F2: no API, and a restart without it", s.outage},
+		{"the exclusion label, a selector, suspend and drain", s.exclusion},
+		{"no API, and a restart without it", s.outage},
 		{"a clean exit leaves nothing", s.exit},
 	} {
 		t.Log(step.name)

@@ -79,7 +79,7 @@ func (c *crowd) waitRoutes(want int) {
 	})
 }
 
-func TestF24ChurnAndLoad(t *testing.T) {
+func TestServiceChurnKeepsTheSessionAndSendsOnlyChanges(t *testing.T) {
 	t.Parallel()
 	sizes, rounds, bfd := []int{500}, 1, "bfd: {enabled: false}"
 	if !testing.Short() {

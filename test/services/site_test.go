@@ -4,7 +4,6 @@ package services
 
 import (
 	"fmt"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -234,7 +233,10 @@ func newSlice(name string, is4 bool, pods ...pod) *discoveryv1.EndpointSlice {
 		slice.Name, slice.AddressType = name+"-6", discoveryv1.AddressTypeIPv6
 	}
 	for _, p := range pods {
-		addr := map[bool]netip.Addr{true: p.Addr, false: p.Addr6}[is4]
+		addr := p.Addr6
+		if is4 {
+			addr = p.Addr
+		}
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{addr.String()}, NodeName: &p.Name, Conditions: p.EndpointConditions})
 	}
 	return slice

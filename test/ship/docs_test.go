@@ -148,7 +148,8 @@ func TestCommandsExist(t *testing.T) {
 	}
 	var visit func(*cobra.Command)
 	visit = func(cmd *cobra.Command) {
-		if scripts[cmd.CommandPath()] = cmd.Example; cmd.Example == "" {
+		scripts[cmd.CommandPath()] = cmd.Example
+		if cmd.Example == "" {
 			t.Errorf("the help of %q has no example", cmd.CommandPath())
 		}
 		for _, sub := range cmd.Commands() {

@@ -76,7 +76,8 @@ var (
 func missingMetrics(t testing.TB, page string) error {
 	exported := map[string][]string{}
 	for line := range strings.Lines(page) {
-		if m := series.FindStringSubmatch(line); strings.HasPrefix(line, "anyvip_") {
+		if strings.HasPrefix(line, "anyvip_") {
+			m := series.FindStringSubmatch(line)
 			exported[m[1]] = []string{"instance", "cluster"} // Prometheus adds these
 			for _, label := range labelName.FindAllStringSubmatch(m[2], -1) {
 				exported[m[1]] = append(exported[m[1]], label[1])

@@ -56,7 +56,8 @@ func twoRacks() InitOptions {
 // runInit also checks that no secret of the install-config shows anywhere.
 func runInit(t *testing.T, text string, o InitOptions) (config []byte, findings []Finding, err error) {
 	t.Helper()
-	if o.InstallConfig, err = ReadInstallConfig(strings.NewReader(text)); err == nil {
+	o.InstallConfig, err = ReadInstallConfig(strings.NewReader(text))
+	if err == nil {
 		config, findings, err = Init(o)
 	}
 	if all := fmt.Sprint(string(config), findings, err); strings.Contains(all, "SECRET") {

@@ -55,7 +55,8 @@ func step(t *testing.T, spec string, hosts []inventory.Host, want string) string
 		got = append(got, fmt.Sprint(s.Action, ":", s.Old.Name))
 		*s.Old = *s.New
 	}
-	if slices.Sort(got); strings.Join(got, " ") != want {
+	slices.Sort(got)
+	if strings.Join(got, " ") != want {
 		t.Fatalf("with %s: got steps %v, want %s (%s)", spec, got, want, ready.Message)
 	}
 	return ready.Reason + ": " + ready.Message
