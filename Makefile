@@ -21,9 +21,9 @@ help: ## List the targets
 build: ## Build the programs into bin/
 	go build -ldflags '-s -w -X anyvip.dev/anyvip/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
-image: build ## Build the container image with buildah
-	hack/tools.sh cluster
-	BUILDAH_ISOLATION=chroot buildah --storage-driver vfs bud -t $(IMAGE) .
+image: PLATFORMS = linux/$(shell go env GOARCH)
+image: DIST = bin/image
+image: dist ## Write the image for this machine's architecture to bin/image/anyvip_VERSION.oci.tar
 
 dist: ## Write a release into dist/: archives, images, manifests, the chart and the OLM bundle
 	go run ./hack/dist -out '$(DIST)' -version '$(VERSION)' -image '$(IMAGE)' -docs-url '$(DOCS_URL)' -platforms '$(PLATFORMS)'

@@ -124,7 +124,7 @@ want_bench() {
 
 want_cluster() {
 	debian containerd:containerd runc:runc containernetworking-plugins:/usr/lib/cni/bridge \
-		buildah:buildah conntrack:conntrack iptables:iptables
+		conntrack:conntrack iptables:iptables
 	local programs=(etcd kubectl kubeadm kubelet kube-{apiserver,controller-manager,scheduler,proxy})
 	have_kubernetes "${programs[@]}" || conda_kubernetes ||
 		die "install micromamba, or set KUBEBUILDER_ASSETS to a folder with Kubernetes $kubernetes_version: ${programs[*]}"

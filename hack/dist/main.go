@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+
+	"anyvip.dev/anyvip/hack/dist/pack"
 )
 
 const checksums = "SHA256SUMS"
@@ -76,23 +78,23 @@ func (r release) write(out string, platforms []string) error {
 	if err != nil {
 		return err
 	}
-	files := tree{
-		"install.yaml":                text(yamlStream(src.operator)),
-		"monitoring.yaml":             text(yamlStream(src.monitoring)),
-		"baremetal.yaml":              text(yamlStream(src.baremetal)),
-		"anyvip.schema.json":          text(indentedJSON(jsonSchema(src.crds()))),
-		"anyvip-" + r.semver + ".tgz": text(r.chart(src).tarGz()),
+	files := pack.Tree{
+		"install.yaml":                pack.Text(yamlStream(src.operator)),
+		"monitoring.yaml":             pack.Text(yamlStream(src.monitoring)),
+		"baremetal.yaml":              pack.Text(yamlStream(src.baremetal)),
+		"anyvip.schema.json":          pack.Text(indentedJSON(jsonSchema(src.crds()))),
+		"anyvip-" + r.semver + ".tgz": pack.Text(r.chart(src).TarGz()),
 	}
 	pinned, archs, err := r.addPrograms(files, src.license, platforms)
 	if err != nil {
 		return err
 	}
 	r.addOLM(files, src, pinned, archs)
-	files[checksums] = text(files.checksums())
+	files[checksums] = pack.Text(files.Checksums())
 	if err := os.RemoveAll(out); err != nil {
 		return err
 	}
-	return files.write(out)
+	return files.Write(out)
 }
 
 // must is for steps that only a mistake in this program or in config/ can make fail.

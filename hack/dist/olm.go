@@ -7,9 +7,11 @@ import (
 	"strings"
 	"unicode"
 
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
 	"sigs.k8s.io/yaml"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/hack/dist/pack"
 )
 
 const (
@@ -22,16 +24,16 @@ var linuxArchs = []string{"amd64", "arm64", "ppc64le"}
 
 // addOLM adds the bundle and the catalog, as folders and as images, and olm.yaml, which
 // subscribes to them. The operator runs from operand, an image for archs.
-func (r release) addOLM(files tree, src sources, operand string, archs []string) {
+func (r release) addOLM(files pack.Tree, src sources, operand string, archs []string) {
 	if archs == nil {
 		archs = linuxArchs
 	}
-	addImage := func(suffix string, content tree, labels map[string]string) string {
-		var images []image
+	addImage := func(suffix string, content pack.Tree, labels map[string]string) string {
+		var images []pack.Image
 		for _, arch := range archs {
-			images = append(images, image{arch: arch, files: content, labels: labels})
+			images = append(images, pack.Image{Arch: arch, Files: content, Config: oci.ImageConfig{Labels: labels}})
 		}
-		files.add("olm/"+suffix, content)
+		files.Add("olm/"+suffix, content)
 		return r.addImage(files, "-"+suffix, images)
 	}
 	const prefix = "operators.operatorframework.io."
@@ -45,16 +47,16 @@ func (r release) addOLM(files tree, src sources, operand string, archs []string)
 	}
 	csv := r.csv(src, operand, archs)
 	inBundle, beside := place(clone(src.operator), csv, operand)
-	bundle := tree{"metadata/annotations.yaml": text(must(yaml.Marshal(object{"annotations": labels})))}
+	bundle := pack.Tree{"metadata/annotations.yaml": pack.Text(must(yaml.Marshal(object{"annotations": labels})))}
 	for _, o := range append(inBundle, csv) {
-		bundle["manifests/"+nameOf(o)+"."+strings.ToLower(get[string](o, "kind"))+".yaml"] = text(must(yaml.Marshal(o)))
+		bundle["manifests/"+nameOf(o)+"."+strings.ToLower(get[string](o, "kind"))+".yaml"] = pack.Text(must(yaml.Marshal(o)))
 	}
 	bundleImage := addImage("bundle", bundle, labels)
 
-	catalog := tree{"configs/" + olmPackage + "/catalog.yaml": text(yamlStream(r.catalog(csv, bundleImage)))}
+	catalog := pack.Tree{"configs/" + olmPackage + "/catalog.yaml": pack.Text(yamlStream(r.catalog(csv, bundleImage)))}
 	catalogImage := addImage("catalog", catalog, map[string]string{prefix + "index.configs.v1": "/configs"})
 	get[object](ofKind(src.subscription, "CatalogSource")[0], "spec")["image"] = catalogImage
-	files["olm.yaml"] = text(yamlStream(slices.Concat(beside, src.subscription)))
+	files["olm.yaml"] = pack.Text(yamlStream(slices.Concat(beside, src.subscription)))
 }
 
 // csv is all of the ClusterServiceVersion but its install strategy.

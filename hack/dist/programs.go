@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"anyvip.dev/anyvip/hack/dist/pack"
 )
 
 // kubectlCompletion makes kubectl complete the arguments of "kubectl anyvip".
@@ -14,8 +16,8 @@ const kubectlCompletion = "#!/bin/sh\nexec kubectl-anyvip __complete \"$@\"\n"
 
 // addPrograms adds an archive for each platform, and one image for those that are Linux.
 // It returns the image by digest and its architectures, or its tag if there are none.
-func (r release) addPrograms(files tree, license file, platforms []string) (pinned string, archs []string, err error) {
-	var images []image
+func (r release) addPrograms(files pack.Tree, license pack.File, platforms []string) (pinned string, archs []string, err error) {
+	var images []pack.Image
 	for _, platform := range platforms {
 		goos, arch, _ := strings.Cut(platform, "/")
 		programs, err := r.compile(goos, arch)
@@ -23,17 +25,13 @@ func (r release) addPrograms(files tree, license file, platforms []string) (pinn
 			return "", nil, fmt.Errorf("compiling for %s: %w", platform, err)
 		}
 		suffix := fmt.Sprintf("_%s_%s_%s", r.version, goos, arch)
-		archive := tree{"LICENSE": license, "kubectl-anyvip": {link: "anyvip"}, "kubectl_complete-anyvip": program([]byte(kubectlCompletion))}
-		files["anyvip"+suffix+".tar.gz"] = text(tree{}.add("anyvip"+suffix, archive.add("", programs)).tarGz())
+		archive := pack.Tree{"LICENSE": license, "kubectl-anyvip": {Link: "anyvip"}, "kubectl_complete-anyvip": pack.Program([]byte(kubectlCompletion))}
+		files["anyvip"+suffix+".tar.gz"] = pack.Text(pack.Tree{}.Add("anyvip"+suffix, archive.Add("", programs)).TarGz())
 		if goos == "linux" {
 			// A HostSet's hosts download the bare program.
 			files["anyvip-agent"+suffix] = programs["anyvip-agent"]
 			archs = append(archs, arch)
-			images = append(images, image{arch: arch, files: programs, user: imageUser, labels: map[string]string{
-				"org.opencontainers.image.title":    "anyvip",
-				"org.opencontainers.image.version":  r.version,
-				"org.opencontainers.image.licenses": "Apache-2.0",
-			}})
+			images = append(images, pack.AnyvipImage(arch, r.version, programs))
 		}
 	}
 	if images == nil {
@@ -42,10 +40,16 @@ func (r release) addPrograms(files tree, license file, platforms []string) (pinn
 	return r.addImage(files, "", images), archs, nil
 }
 
-// imageUser is the Dockerfile's.
-const imageUser = "65532:65532"
+// addImage adds an OCI archive of the images, to be pushed to the release's repository
+// with suffix after its name. It returns the reference by digest that they then have.
+func (r release) addImage(files pack.Tree, suffix string, images []pack.Image) string {
+	name := r.image.Name() + suffix
+	archive, digest := pack.OCIArchive(name+":"+r.image.Tag(), images...)
+	files["anyvip"+suffix+"_"+r.version+".oci.tar"] = pack.Text(archive)
+	return name + "@" + digest.String()
+}
 
-func (r release) compile(goos, arch string) (tree, error) {
+func (r release) compile(goos, arch string) (pack.Tree, error) {
 	dir, err := os.MkdirTemp("", "anyvip-dist")
 	if err != nil {
 		return nil, err
@@ -63,9 +67,9 @@ func (r release) compile(goos, arch string) (tree, error) {
 	if err := cmd.Run(); err != nil {
 		return nil, err
 	}
-	programs := tree{}
+	programs := pack.Tree{}
 	for _, entry := range must(os.ReadDir(dir)) {
-		programs[entry.Name()] = program(must(os.ReadFile(filepath.Join(dir, entry.Name()))))
+		programs[entry.Name()] = pack.Program(must(os.ReadFile(filepath.Join(dir, entry.Name()))))
 	}
 	return programs, nil
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/hack/dist/pack"
 	"anyvip.dev/anyvip/internal/install"
 )
 
@@ -55,7 +56,7 @@ func configObject(name string) (o object) {
 // sources are the objects of config/, with the release's image and links.
 type sources struct {
 	operator, monitoring, baremetal, samples, subscription []object
-	license                                                file
+	license                                                pack.File
 }
 
 func readSources(r release) (sources, error) {
@@ -71,7 +72,7 @@ func readSources(r release) (sources, error) {
 		}
 		return objects
 	}
-	s := sources{read("default"), read("monitoring"), read("baremetal"), nil, read("olm/subscription.yaml"), text(license)}
+	s := sources{read("default"), read("monitoring"), read("baremetal"), nil, read("olm/subscription.yaml"), pack.Text(license)}
 	for _, name := range must(fs.Glob(os.DirFS("config"), "samples/*.yaml")) {
 		s.samples = append(s.samples, slices.DeleteFunc(read(name), func(o object) bool { return o["apiVersion"] != v1alpha1.GroupVersion.String() })...)
 	}

@@ -1,11 +1,14 @@
 package cluster
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 
+	oci "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"anyvip.dev/anyvip/hack/dist/pack"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -15,12 +18,11 @@ const (
 	PauseImage = "localhost/pause:lab"
 )
 
-// Anyvip builds Image from the repository's Dockerfile, and returns its archive.
+// Anyvip builds Image as a release does, and returns its archive.
 func Anyvip(t lab.T, l *lab.Lab) string {
 	t.Helper()
-	dockerfile, err := os.ReadFile(filepath.Join(lab.Root(t), "Dockerfile"))
-	lab.Must(t, err)
-	return build(t, l, Image, string(dockerfile), lab.Binary(t, "anyvip-agent"), lab.Binary(t, "anyvip-manager"), lab.Binary(t, "anyvip"))
+	programs := readPrograms(t, lab.Binary(t, "anyvip-agent"), lab.Binary(t, "anyvip-manager"), lab.Binary(t, "anyvip"))
+	return writeArchive(t, l, Image, pack.AnyvipImage(runtime.GOARCH, "dev", programs))
 }
 
 // Pause builds PauseImage, and returns its archive.
@@ -45,21 +47,28 @@ func GoImage(t lab.T, l *lab.Lab, name, pkg string) string {
 // runs the first, and returns its archive.
 func ScratchImage(t lab.T, l *lab.Lab, name string, programs ...string) string {
 	t.Helper()
-	return build(t, l, name, fmt.Sprintf("FROM scratch\nCOPY bin /usr/local/bin\nENV PATH=/usr/local/bin\nCMD [%q]\n", filepath.Base(programs[0])), programs...)
+	return writeArchive(t, l, name, pack.Image{
+		Arch:   runtime.GOARCH,
+		Files:  pack.Tree{}.Add("usr/local/bin", readPrograms(t, programs...)),
+		Config: oci.ImageConfig{Env: []string{"PATH=/usr/local/bin"}, Cmd: []string{filepath.Base(programs[0])}},
+	})
 }
 
-// build runs buildah in a folder that has the programs in bin/.
-func build(t lab.T, l *lab.Lab, name, dockerfile string, programs ...string) string {
+func readPrograms(t lab.T, paths ...string) pack.Tree {
 	t.Helper()
-	dir, err := os.MkdirTemp(l.Dir, "image")
-	lab.Must(t, err)
-	context, archive := filepath.Join(dir, "context"), filepath.Join(dir, "image.tar")
-	lab.Must(t, os.MkdirAll(filepath.Join(context, "bin"), 0o755))
-	lab.Must(t, os.WriteFile(filepath.Join(context, "Dockerfile"), []byte(dockerfile), 0o644))
-	_, err = output(exec.Command("cp", append([]string{"--target-directory", filepath.Join(context, "bin")}, programs...)...))
-	lab.Must(t, err)
-	_, err = output(exec.Command("buildah", "--storage-driver=vfs", "--root", filepath.Join(dir, "root"), "--runroot", filepath.Join(dir, "run"),
-		"bud", "--isolation=chroot", "--pull-never", "--format=docker", "--tag", "docker-archive:"+archive+":"+name, context))
-	lab.Must(t, err)
-	return archive
+	programs := pack.Tree{}
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		lab.Must(t, err)
+		programs[filepath.Base(path)] = pack.Program(data)
+	}
+	return programs
+}
+
+func writeArchive(t lab.T, l *lab.Lab, name string, image pack.Image) string {
+	t.Helper()
+	archive, digest := pack.OCIArchive(name, image)
+	path := filepath.Join(l.Dir, digest.Encoded()+".oci.tar")
+	lab.Must(t, os.WriteFile(path, archive, 0o644))
+	return path
 }

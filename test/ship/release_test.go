@@ -15,13 +15,6 @@ import (
 	"anyvip.dev/anyvip/test/release"
 )
 
-// The release's image is written without the Dockerfile, so a change there needs one in hack/dist.
-func TestDockerfileIsWhatDistWrites(t *testing.T) {
-	t.Parallel()
-	_, steps, _ := strings.Cut(release.Read(t, lab.Root(t), "Dockerfile"), "FROM ")
-	wantEqual(t, "the Dockerfile", steps, "scratch\nCOPY bin/anyvip-agent bin/anyvip-manager bin/anyvip /\nUSER 65532:65532\n")
-}
-
 // TestRelease builds the last commit as a stranger would, and runs what comes out.
 func TestRelease(t *testing.T) {
 	if testing.Short() {
@@ -97,15 +90,15 @@ func TestRelease(t *testing.T) {
 	})
 }
 
-// checkImage has buildah pick one architecture from the image, which must hold the archive's programs.
+// checkImage has podman pick one architecture from the image, which must hold the archive's programs.
 func checkImage(t *testing.T, dist, arch, programs string) {
 	dir := t.TempDir()
-	buildah := func(args ...string) string {
-		return strings.TrimSpace(release.Run(t, dist, "buildah", append([]string{"--storage-driver=vfs", "--root", dir + "/root", "--runroot", dir + "/run"}, args...)...))
+	podman := func(args ...string) string {
+		return strings.TrimSpace(release.Run(t, dist, "podman", append([]string{"--storage-driver=vfs", "--root", dir + "/root", "--runroot", dir + "/run"}, args...)...))
 	}
-	container := buildah("from", "--quiet", "--arch", arch, "oci-archive:anyvip_"+version+".oci.tar")
-	wantEqual(t, "the image's user and architecture", buildah("inspect", "--format", "{{.OCIv1.Config.User}} {{.OCIv1.Architecture}}", container), "65532:65532 "+arch)
-	root := buildah("mount", container)
+	id := podman("pull", "--quiet", "--arch", arch, "oci-archive:anyvip_"+version+".oci.tar")
+	wantEqual(t, "the image's user and architecture", podman("image", "inspect", "--format", "{{.Config.User}} {{.Architecture}}", id), "65532:65532 "+arch)
+	root := podman("image", "mount", id)
 	for _, name := range []string{"anyvip", "anyvip-agent", "anyvip-manager"} {
 		release.Run(t, root, "cmp", name, filepath.Join(programs, name))
 	}

@@ -1,4 +1,4 @@
-package main
+package pack
 
 import (
 	"crypto/sha256"
@@ -11,20 +11,32 @@ import (
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// image is one layer of files on an empty base, for one architecture.
-type image struct {
-	arch, user string
-	files      tree
-	labels     map[string]string
+// Image is one layer of files on an empty base, for Linux on one architecture.
+type Image struct {
+	Arch   string
+	Files  Tree
+	Config oci.ImageConfig
 }
 
-// addImage adds an OCI archive of the images, to be pushed to the release's repository
-// with suffix after its name. It returns the reference by digest that they then have.
-func (r release) addImage(files tree, suffix string, images []image) string {
-	layout := tree{oci.ImageLayoutFile: text(must(json.Marshal(oci.ImageLayout{Version: oci.ImageLayoutVersion})))}
+// AnyvipImage is anyvip's own image. The programs must be static.
+func AnyvipImage(arch, version string, programs Tree) Image {
+	return Image{Arch: arch, Files: programs, Config: oci.ImageConfig{
+		User: "65532:65532",
+		Labels: map[string]string{
+			oci.AnnotationTitle:    "anyvip",
+			oci.AnnotationVersion:  version,
+			oci.AnnotationLicenses: "Apache-2.0",
+		},
+	}}
+}
+
+// OCIArchive joins the images of several architectures into one, under a name that includes its tag.
+// It also returns the digest that the image has in a registry.
+func OCIArchive(name string, images ...Image) ([]byte, digest.Digest) {
+	layout := Tree{oci.ImageLayoutFile: Text(must(json.Marshal(oci.ImageLayout{Version: oci.ImageLayoutVersion})))}
 	blob := func(mediaType string, data []byte) oci.Descriptor {
 		d := digestOf(data)
-		layout[path.Join(oci.ImageBlobsDir, "sha256", d.Encoded())] = text(data)
+		layout[path.Join(oci.ImageBlobsDir, "sha256", d.Encoded())] = Text(data)
 		return oci.Descriptor{MediaType: mediaType, Digest: d, Size: int64(len(data))}
 	}
 	v2 := specs.Versioned{SchemaVersion: 2}
@@ -34,12 +46,12 @@ func (r release) addImage(files tree, suffix string, images []image) string {
 
 	var manifests []oci.Descriptor
 	for _, i := range images {
-		layer, platform := i.files.tar(), oci.Platform{OS: "linux", Architecture: i.arch}
+		layer, platform := i.Files.tar(), oci.Platform{OS: "linux", Architecture: i.Arch}
 		manifest := blob(oci.MediaTypeImageManifest, must(json.Marshal(oci.Manifest{
 			Versioned: v2, MediaType: oci.MediaTypeImageManifest,
 			Config: blob(oci.MediaTypeImageConfig, must(json.Marshal(oci.Image{
 				Platform: platform,
-				Config:   oci.ImageConfig{User: i.user, Labels: i.labels},
+				Config:   i.Config,
 				RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{digestOf(layer)}},
 			}))),
 			Layers: []oci.Descriptor{blob(oci.MediaTypeImageLayerGzip, compress(layer))},
@@ -47,13 +59,11 @@ func (r release) addImage(files tree, suffix string, images []image) string {
 		manifest.Platform = &platform
 		manifests = append(manifests, manifest)
 	}
-	name := r.image.Name() + suffix
 	all := blob(oci.MediaTypeImageIndex, index(manifests...))
 	// Under this name podman and containerd load the archive.
-	all.Annotations = map[string]string{oci.AnnotationRefName: name + ":" + r.image.Tag(), "io.containerd.image.name": name + ":" + r.image.Tag()}
-	layout[oci.ImageIndexFile] = text(index(all))
-	files["anyvip"+suffix+"_"+r.version+".oci.tar"] = text(layout.tar())
-	return name + "@" + all.Digest.String()
+	all.Annotations = map[string]string{oci.AnnotationRefName: name, "io.containerd.image.name": name}
+	layout[oci.ImageIndexFile] = Text(index(all))
+	return layout.tar(), all.Digest
 }
 
 func digestOf(data []byte) digest.Digest {
