@@ -32,11 +32,16 @@ func (h *Host) Configure(manifests string) string {
 // empty, they become its --config.
 func (h *Host) StartAgent(manifests string, flags ...string) *Agent {
 	h.lab.t.Helper()
+	return h.startAgent(testBinary(h.lab.t, "anyvip-agent"), manifests, flags)
+}
+
+func (h *Host) startAgent(program, manifests string, flags []string) *Agent {
+	h.lab.t.Helper()
 	args := []string{"--node-name", h.Name, "--state-dir", h.StateDir()}
 	if manifests != "" {
 		args = append(args, "--config", h.Configure(manifests))
 	}
-	return &Agent{Host: h, Process: h.Start(testBinary(h.lab.t, "anyvip-agent"), append(args, flags...)...)}
+	return &Agent{Host: h, Process: h.Start(program, append(args, flags...)...)}
 }
 
 // CLI runs anyvip on the host, and returns what it printed and its exit code.

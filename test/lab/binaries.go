@@ -48,21 +48,21 @@ func Tool(t T, name string) string {
 // Binary builds a program of cmd/ once per test run, static as it is shipped, and returns its path.
 func Binary(t T, name string) string {
 	t.Helper()
-	return build(t, name, false)
+	return build(t, Root(t), name, false)
 }
 
 // testBinary is Binary, but with the race detector if the tests have it.
 func testBinary(t T, name string) string {
 	t.Helper()
 	info, ok := debug.ReadBuildInfo()
-	return build(t, name, ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+	return build(t, Root(t), name, ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
 }
 
 var builds sync.Map // path to func() error
 
-func build(t T, name string, race bool) string {
+// build compiles a program of the sources in the folder top.
+func build(t T, top, name string, race bool) string {
 	t.Helper()
-	top := Root(t)
 	path := filepath.Join(top, "bin", "lab", name)
 	if race {
 		path += "-race"

@@ -9,11 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -33,27 +29,6 @@ import (
 
 var eventually = apiserver.Eventually
 
-// metal3CRDs are generated from the dependency's types by the controller-gen of hack/tools.sh.
-var metal3CRDs = sync.OnceValues(func() ([]byte, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.Command(filepath.Join(cache, "anyvip", "gen", "controller-gen"), "crd:allowDangerousTypes=true,maxDescLen=0",
-		"paths=github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1", "output:stdout")
-	cmd.Stderr = os.Stderr
-	return cmd.Output()
-})
-
-func installMetal3(t testing.TB, s *apiserver.Server) {
-	crds, err := metal3CRDs()
-	lab.Must(t, err)
-	dir := t.TempDir()
-	lab.Must(t, os.WriteFile(filepath.Join(dir, "crds.yaml"), crds, 0o600))
-	lab.Must(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte("resources: [crds.yaml]"), 0o600))
-	s.Install(dir)
-}
-
 // bareMetal is a cluster with Metal3 and config/baremetal.
 type bareMetal struct {
 	*apiserver.Server
@@ -63,7 +38,7 @@ type bareMetal struct {
 
 func startBareMetal(t testing.TB) *bareMetal {
 	s := apiserver.Start(t, apiserver.Options{})
-	installMetal3(t, s)
+	s.InstallMetal3()
 	s.Install("config/baremetal")
 	ip, _, _ := net.SplitHostPort(s.Address)
 	return &bareMetal{s, s.ServiceAccount(v1alpha1.DefaultNamespace, metal3.BareMetalName),

@@ -42,7 +42,7 @@ func startRack(t testing.TB) *rack {
 		lab.Must(t, s.Client.Get(t.Context(), client.ObjectKey{Name: "web"}, &vip))
 		return lab.Expect(vip.Status.ObservedGeneration == 1 && strings.Contains(manager.Log(), "hosts are ignored until"), "got %+v", vip.Status)
 	})
-	installMetal3(t, s)
+	s.InstallMetal3()
 	simulate(t, s.Client, r.namespace)
 	for i, providerID := range []string{"baremetalhost:///hosts/h1/uid", "metal3://hosts/h2/machine"} {
 		host, node := fmt.Sprint("h", i+1), r.fabric.Racks[0].AddNode(fmt.Sprint("n", i+1))
