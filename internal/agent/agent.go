@@ -1,3 +1,5 @@
+// Package agent is the process that runs on each node. It takes turns with the node's other
+// agents, and while it speaks for the node it joins the packages below it into an engine.
 package agent
 
 import (
@@ -8,26 +10,22 @@ import (
 
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/agent/kube"
+	"anyvip.dev/anyvip/internal/agent/source"
+	"anyvip.dev/anyvip/internal/nodeapi/control"
 	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 	"anyvip.dev/anyvip/internal/version"
 	"anyvip.dev/anyvip/internal/wake"
 )
 
-// agent is the process. For part of its life, perhaps several, it is the node's
-// speaker and runs an engine.
+// agent holds what lasts as long as the process, whether it speaks or waits.
 type agent struct {
 	Options
-	node   decide.Node
-	dir    *statedir.Dir
-	files  *fileSource
-	api    *kube.Client // nil without one
-	wake   wake.Signal  // makes the engine look at everything again
-	engine atomic.Pointer[engine]
-	// follows is true if another agent has spoken since this one started.
-	follows bool
-
-	stopping context.Context // ends at the first signal
-	hurrying context.Context // and at the second
+	node    decide.Node
+	dir     *statedir.Dir
+	files   func() *source.Files
+	api     *kube.Client // It is nil if there is none.
+	wake    wake.Signal
+	speaker atomic.Pointer[speaker] // It is nil while the agent waits.
 }
 
 // Run is the agent's life. The first signal on stop ends it in good order; a second skips the drain.
@@ -39,10 +37,12 @@ func Run(o Options, stop <-chan os.Signal) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	a := &agent{Options: o, node: node, wake: wake.New()}
-	if a.files, err = watchFiles(ctx, o, a.wake.Send); err != nil {
+	a.files, err = source.WatchFiles(ctx, source.FileOptions{Paths: o.Config, Bootstrap: o.Bootstrap, MayBeEmpty: o.usesAPI()}, a.wake.Send)
+	if err != nil {
 		return err
 	}
-	if a.dir, err = statedir.Open(o.StateDir); err != nil {
+	a.dir, err = statedir.Open(o.StateDir)
+	if err != nil {
 		return err
 	}
 	if o.usesAPI() {
@@ -51,15 +51,30 @@ func Run(o Options, stop <-chan os.Signal) error {
 	if err := a.serveProbes(ctx); err != nil {
 		return err
 	}
-	var first, second context.CancelFunc
-	a.stopping, first = context.WithCancel(ctx)
-	a.hurrying, second = context.WithCancel(ctx)
+	stopping, firstSignal := context.WithCancel(ctx)
+	hurrying, secondSignal := context.WithCancel(ctx)
 	go func() {
 		<-stop
-		first()
+		firstSignal()
 		<-stop
-		second()
+		secondSignal()
 	}()
 	slog.Info("started", "version", version.Version, "node", node.Name, "api", a.api != nil)
-	return a.live()
+	return turns{
+		lock:        a.dir,
+		other:       control.Agent{StateDir: o.StateDir},
+		usesAPI:     a.api != nil,
+		canTakeOver: a.canTakeOver,
+		speak:       a.speak,
+		stopping:    stopping,
+		hurrying:    hurrying,
+	}.take()
+}
+
+func (a *agent) newSource(save func(name string, v any)) *source.Source {
+	options := source.Options{Node: a.node, Bootstrap: a.Bootstrap, Files: a.files, Load: a.dir.Load, Save: save}
+	if a.api != nil {
+		options.API = a.api
+	}
+	return source.New(options)
 }

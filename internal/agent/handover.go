@@ -7,117 +7,130 @@ import (
 	"log/slog"
 	"time"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/agent/engine"
 	"anyvip.dev/anyvip/internal/nodeapi/control"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
-// successorWait is how long the other side of a hand-over may take.
-const successorWait = 4 * time.Second
+// handOverTimeout is how long the other side of a hand-over may take.
+const handOverTimeout = 4 * time.Second
 
-var (
-	errOutranked = errors.New("the agent that speaks uses the API, and this one does not")
-	errNotRead   = errors.New("the API has not been read yet")
-)
+// speakerLock is held by the one agent that speaks for the node. See statedir.Dir.
+type speakerLock interface {
+	Acquire(context.Context) (io.Closer, error)
+	Claim() (release func())
+	HasSpeaker() bool
+	HasWaiter() bool
+}
 
-// live takes turns with the node's other agents until a signal comes.
-func (a *agent) live() error {
+// otherAgent is whichever agent speaks for the node. See control.Agent.
+type otherAgent interface {
+	Status(context.Context) (v1alpha1.NodeStatus, error)
+	HandOver(ctx context.Context, askerUsesAPI bool) error
+}
+
+// turns is how the agents on one node take turns to speak for it.
+type turns struct {
+	lock    speakerLock
+	other   otherAgent
+	usesAPI bool
+	// canTakeOver says why this agent would do worse than the other.
+	canTakeOver func(context.Context, otherAgent) error
+	speak       func(resumes bool, signals engine.Signals) (handedOver bool, err error)
+
+	stopping context.Context // It ends at the first signal.
+	hurrying context.Context // It ends at the second.
+}
+
+// take waits and speaks by turns, until a signal comes.
+func (t turns) take() error {
 	// Having handed over, an agent never asks for the node back: it waits until the lock is free.
-	for ask := true; ; ask = false {
-		a.follows = !ask || a.dir.HasSpeaker()
-		lock, err := a.awaitTurn(ask)
+	for first := true; ; first = false {
+		resumes := !first || t.lock.HasSpeaker()
+		lock, err := t.await(first)
 		if errors.Is(err, context.Canceled) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		handedOver, err := a.speak(lock, true)
+		handedOver, err := t.speakWith(lock, resumes, t.lock.HasWaiter)
 		if !handedOver {
 			return err
 		}
-		if a.stopping.Err() != nil {
-			return a.confirmSuccessor()
+		if t.stopping.Err() != nil {
+			return t.confirmHandOver()
 		}
 		slog.Info("handed over to another agent; waiting in case it stops")
 	}
 }
 
-// awaitTurn takes the lock. If ask is set, it asks the holder for it as soon as this agent can do the job.
-func (a *agent) awaitTurn(ask bool) (io.Closer, error) {
-	ctx, cancel := context.WithCancel(a.stopping)
+// await takes the lock. If ask is set, it asks the holder for it as soon as this agent can do the job.
+func (t turns) await(ask bool) (io.Closer, error) {
+	ctx, cancel := context.WithCancel(t.stopping)
 	defer cancel()
 	if ask {
-		go a.askForHandOver(ctx)
+		go t.keepAsking(ctx)
 	}
-	return a.dir.Acquire(ctx)
+	return t.lock.Acquire(ctx)
 }
 
-func (a *agent) askForHandOver(ctx context.Context) {
-	pause := func(d time.Duration) bool {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(d):
-			return true
+func (t turns) keepAsking(ctx context.Context) {
+	logged := ""
+	for delay := 50 * time.Millisecond; wake.Sleep(ctx, delay); delay = min(2*delay, time.Second) {
+		err := t.ask(ctx)
+		if err != nil && ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			slog.Info("waiting while another agent speaks for this node", "because", logged)
 		}
-	}
-	last := ""
-	for delay := 50 * time.Millisecond; pause(delay); delay = min(2*delay, time.Second) {
-		err := a.fit(ctx)
-		if err == nil {
-			release := a.dir.Claim()
-			if release == nil {
-				continue
-			}
-			_, err = control.Call(ctx, control.Socket(a.StateDir), control.HandOverRoute, map[bool]string{true: "api"}[a.api != nil])
-			if err == nil {
-				pause(successorWait)
-			}
-			release()
-		}
-		if err != nil && ctx.Err() == nil && err.Error() != last {
-			last = err.Error()
-			slog.Info("waiting while another agent speaks for this node", "because", last)
-		}
-		if last == errOutranked.Error() {
+		if errors.Is(err, control.ErrOutranked) {
 			return
 		}
 	}
 }
 
-// speak runs an engine, and gives up the lock. With mayHandOver, a signal hands the
-// node to a waiting agent if there is one.
-func (a *agent) speak(lock io.Closer, mayHandOver bool) (handedOver bool, err error) {
-	defer lock.Close()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	e, err := newEngine(ctx, a)
-	if err != nil {
-		return false, err
+func (t turns) ask(ctx context.Context) error {
+	if err := t.canTakeOver(ctx, t.other); err != nil {
+		return err
 	}
-	defer e.serve(ctx)()
-	a.engine.Store(e)
-	defer a.engine.Store(nil)
-	return e.run(mayHandOver)
+	release := t.lock.Claim()
+	if release == nil {
+		return nil // A third agent has asked first.
+	}
+	defer release()
+	if err := t.other.HandOver(ctx, t.usesAPI); err != nil {
+		return err
+	}
+	wake.Sleep(ctx, handOverTimeout) // It ends as soon as this agent has the lock.
+	return nil
 }
 
-// confirmSuccessor makes sure that the agent which was waiting did take over. If
+func (t turns) speakWith(lock io.Closer, resumes bool, agentWaits func() bool) (handedOver bool, err error) {
+	defer lock.Close()
+	return t.speak(resumes, engine.Signals{Stop: t.stopping.Done(), Hurry: t.hurrying.Done(), AgentWaits: agentWaits})
+}
+
+// confirmHandOver makes sure that the agent which was waiting did take over. If
 // it is stopping too, as at shutdown, the node must still be drained.
-func (a *agent) confirmSuccessor() error {
-	for end := time.Now().Add(successorWait); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
-		if _, err := control.Status(a.hurrying, a.StateDir); err == nil {
+func (t turns) confirmHandOver() error {
+	for end := time.Now().Add(handOverTimeout); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		if _, err := t.other.Status(t.hurrying); err == nil {
 			slog.Info("handed over to the waiting agent")
 			return nil
 		}
-		if !a.dir.HasWaiter() {
+		if !t.lock.HasWaiter() {
 			break
 		}
 	}
-	ctx, cancel := context.WithTimeout(a.hurrying, 100*time.Millisecond)
+	ctx, cancel := context.WithTimeout(t.hurrying, 100*time.Millisecond)
 	defer cancel()
-	lock, err := a.dir.Acquire(ctx)
-	if ctx.Err() != nil && err != nil {
-		return nil // another agent has it
-	} else if err == nil {
-		_, err = a.speak(lock, false)
+	lock, err := t.lock.Acquire(ctx)
+	switch {
+	case err == nil:
+		_, err = t.speakWith(lock, true, func() bool { return false })
+	case ctx.Err() != nil:
+		return nil // Another agent has the lock.
 	}
 	return err
 }

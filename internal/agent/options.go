@@ -1,5 +1,3 @@
-// Package agent runs on each node. It gathers objects, facts about the host and
-// local health, asks package plan and package vip what they call for, and applies it.
 package agent
 
 import (

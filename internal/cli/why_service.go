@@ -8,10 +8,13 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -28,14 +31,9 @@ type serviceExplanation struct {
 	Addresses []netip.Addr `json:"addresses,omitempty"`
 	Policy    string       `json:"externalTrafficPolicy,omitempty"`
 	// Faults are those of the Service itself.
-	Faults         []serviceFault `json:"faults,omitempty"`
-	Advertisements []explanation  `json:"advertisements,omitempty"`
-	Advice         advice         `json:"advice,omitempty"`
-}
-
-type serviceFault struct {
-	Reason  v1alpha1.Reason `json:"reason"`
-	Message string          `json:"message"`
+	Faults         []reason.Why  `json:"faults,omitempty"`
+	Advertisements []explanation `json:"advertisements,omitempty"`
+	Advice         advice        `json:"advice,omitempty"`
 }
 
 // isService reports whether why's argument is service/NAMESPACE/NAME, or an attempt at it.
@@ -77,8 +75,8 @@ func readService(ctx context.Context, c client.Client, name client.ObjectKey) (*
 	return svc, list.Items, err
 }
 
-// explainService works out from the API what each agent does, by the agents' own
-// rules. Their reports add only what the API cannot show.
+// explainService joins the agents' reports, which cover all Services at once, with what
+// service.Catalog says of this one's endpoints. The agents decide by the same Catalog.
 func explainService(c clusterstatus.Cluster, svc *corev1.Service, endpoints []discoveryv1.EndpointSlice, node string) serviceExplanation {
 	s := service.Read(svc)
 	e := serviceExplanation{Service: s.String(), Addresses: s.Addresses, Policy: string(svc.Spec.ExternalTrafficPolicy), Advice: advice{}}
@@ -93,17 +91,26 @@ func explainService(c clusterstatus.Cluster, svc *corev1.Service, endpoints []di
 		e.fault(reason.Because(reason.NotLabelled, "the Service lacks the label %s, so agents do not see it", v1alpha1.ServiceLabel))
 		return e
 	}
-	var seen []*service.Slice
+	seen := service.Changes{
+		Services: map[types.NamespacedName]*service.Service{s.NamespacedName: s},
+		Slices:   map[types.NamespacedName]*service.Slice{},
+	}
 	for i := range endpoints {
 		if _, ok := endpoints[i].Labels[v1alpha1.ServiceLabel]; ok {
-			seen = append(seen, service.ReadSlice(&endpoints[i]))
+			seen.Slices[client.ObjectKeyFromObject(&endpoints[i])] = service.ReadSlice(&endpoints[i])
 		} else {
 			e.fault(reason.Because(reason.NotLabelled, "EndpointSlice %s lacks the label %s, so agents do not see it", endpoints[i].Name, v1alpha1.ServiceLabel))
 		}
 	}
+	catalog := service.NewCatalog()
+	catalog.Apply(time.Now(), seen, map[netip.Addr]bool{})
 	for _, o := range c.Advertisements {
-		if selectsService(o, s) {
-			x := explainServiceRoutes(c, o, s, seen, node)
+		selections := map[netip.Addr]service.Selection{}
+		for _, addr := range s.Addresses {
+			selections[addr] = catalog.Select(addr, serviceSelector(o))
+		}
+		if selections[s.Addresses[0]] != nil {
+			x := explainServiceRoutes(c, o, s, selections, node)
 			for _, entry := range x.Nodes {
 				if entry.Reason != reason.NotSelected {
 					e.Advice.add(entry.Reason)
@@ -133,24 +140,26 @@ func whyUnallocated(svc *corev1.Service) reason.Why {
 	return reason.Because(reason.AwaitingManager, "the manager has not looked at the Service yet")
 }
 
-// selectsService is true of any advertisement of Services that only files define, whose selector is unknown.
-func selectsService(o clusterstatus.Object, s *service.Service) bool {
-	obj, ok := o.Resource.(*v1alpha1.VIPAdvertisement)
-	if !ok {
-		return slices.Contains(o.Addresses, v1alpha1.IPv4Services) || slices.Contains(o.Addresses, v1alpha1.IPv6Services)
+// serviceSelector is nil unless o is an advertisement of Services. If only files define it,
+// its selector is unknown, and it is taken to select all.
+func serviceSelector(o clusterstatus.Object) labels.Selector {
+	if obj, ok := o.Resource.(*v1alpha1.VIPAdvertisement); ok {
+		adv, _ := spec.ParseAdvertisement(obj) // The nodes report any error.
+		return adv.Services
 	}
-	adv, _ := spec.ParseAdvertisement(obj) // the nodes report any error
-	return adv.Services != nil && adv.Services.Matches(s.Labels)
+	if slices.Contains(o.Addresses, v1alpha1.IPv4Services) || slices.Contains(o.Addresses, v1alpha1.IPv6Services) {
+		return labels.Everything()
+	}
+	return nil
 }
 
-func explainServiceRoutes(c clusterstatus.Cluster, o clusterstatus.Object, s *service.Service, seen []*service.Slice, only string) explanation {
+func explainServiceRoutes(c clusterstatus.Cluster, o clusterstatus.Object, s *service.Service, selections map[netip.Addr]service.Selection, only string) explanation {
 	byNode := map[string][]clusterstatus.Entry{}
 	for _, entry := range o.Entries {
 		byNode[entry.Node] = append(byNode[entry.Node], entry)
 	}
 	x, announcing, selected := explanation{Advertisement: o.Name}, map[string]bool{}, map[string]bool{}
 	for _, addr := range s.Addresses {
-		endpoints := service.Sum(seen, addr.Is4())
 		for _, n := range c.Nodes {
 			if byNode[n.Name] == nil {
 				continue
@@ -160,13 +169,14 @@ func explainServiceRoutes(c clusterstatus.Cluster, o clusterstatus.Object, s *se
 				selected[n.Name] = true
 			}
 			if entry.Peers != nil {
-				if why := cmp.Or(s.Withholds(endpoints, n.Name), heldOn(n, o.Name, addr)); !why.OK() {
+				verdict := selections[addr].On(n.Name)
+				if why := cmp.Or(verdict.Why, heldOn(n, o.Name, addr)); !why.OK() {
 					entry.State, entry.Reason, entry.Message, entry.Peers = string(v1alpha1.VIPWithdrawn), why.Reason, why.Message, nil
 					if why.Reason == reason.Progressing {
 						entry.State = clusterstatus.StateUnknown
 					}
 				} else if s.Local && entry.Up() {
-					entry.Message = fmt.Sprintf("announced to %s; ready endpoints here: %d", strings.Join(entry.Peers, " and "), endpoints.Ready[n.Name])
+					entry.Message = fmt.Sprintf("announced to %s; ready endpoints here: %d", strings.Join(entry.Peers, " and "), verdict.LocalEndpoints)
 				}
 			}
 			if entry.Up() {
@@ -212,7 +222,7 @@ func heldOn(n clusterstatus.Node, advertisement string, addr netip.Addr) (why re
 
 func (e *serviceExplanation) fault(why reason.Why) {
 	if !why.OK() {
-		e.Faults = append(e.Faults, serviceFault(why))
+		e.Faults = append(e.Faults, why)
 		e.Advice.add(why.Reason)
 	}
 }

@@ -3,6 +3,7 @@ package rawsock
 
 import (
 	"errors"
+	"net/netip"
 	"syscall"
 )
 
@@ -21,4 +22,16 @@ func Do(conn syscall.Conn, f func(fd int) error) error {
 		return err
 	}
 	return Control(f)("", "", raw)
+}
+
+// networkControl is DSCP CS6, which switches protect in their queues.
+const networkControl = 0xc0
+
+// MarkControlTraffic sends with a TTL of 255, which BFD and TTL security both demand.
+func MarkControlTraffic(fd int, remote netip.Addr) error {
+	level, ttl, class := syscall.IPPROTO_IP, syscall.IP_TTL, syscall.IP_TOS
+	if remote.Is6() {
+		level, ttl, class = syscall.IPPROTO_IPV6, syscall.IPV6_UNICAST_HOPS, syscall.IPV6_TCLASS
+	}
+	return errors.Join(syscall.SetsockoptInt(fd, level, ttl, 255), syscall.SetsockoptInt(fd, level, class, networkControl))
 }

@@ -7,8 +7,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-
-	"anyvip.dev/anyvip/internal/reason"
 )
 
 // Slice is an EndpointSlice.
@@ -40,7 +38,8 @@ func ReadSlice(slice *discoveryv1.EndpointSlice) *Slice {
 		ready, terminating := ptr.Deref(e.Conditions.Ready, true), ptr.Deref(e.Conditions.Terminating, false)
 		// A proxy uses an endpoint that is not ready only while it terminates.
 		serving := ready || terminating && ptr.Deref(e.Conditions.Serving, true)
-		if s.Serving = s.Serving || serving; e.NodeName == nil || len(e.Addresses) == 0 {
+		s.Serving = s.Serving || serving
+		if e.NodeName == nil || len(e.Addresses) == 0 {
 			continue
 		}
 		list := &s.Ready
@@ -79,25 +78,15 @@ func Sum(all []*Slice, is4 bool) Endpoints {
 	return sum
 }
 
-// Failed reports whether the node has endpoints in all, of which none serves.
-func Failed(all []*Slice, node string) (failed bool) {
+// failed reports whether the node has endpoints in all, of which none serves.
+func failed(all []*Slice, node string) bool {
+	unready := false
 	here := func(e Endpoint) bool { return e.Node.Value() == node }
 	for _, s := range all {
 		if slices.ContainsFunc(s.Ready, here) || slices.ContainsFunc(s.Terminating, here) {
 			return false
 		}
-		failed = failed || slices.ContainsFunc(s.Unready, here)
+		unready = unready || slices.ContainsFunc(s.Unready, here)
 	}
-	return failed
-}
-
-// Withholds says why the Service's endpoints keep a node from announcing it.
-func (s *Service) Withholds(e Endpoints, node string) reason.Why {
-	switch {
-	case !e.Serving:
-		return reason.Why{Reason: reason.NoEndpoints, Message: "no endpoint of the Service is serving"}
-	case s.Local && e.Ready[node] == 0:
-		return reason.Why{Reason: reason.NoLocalEndpoints, Message: "externalTrafficPolicy is Local, and the node has no ready endpoint"}
-	}
-	return reason.Why{}
+	return unready
 }

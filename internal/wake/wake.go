@@ -1,5 +1,10 @@
-// Package wake tells a goroutine to look again, without waiting for it.
+// Package wake lets a goroutine wait for work, or for a time.
 package wake
+
+import (
+	"context"
+	"time"
+)
 
 // Signal is received from by one goroutine. Sends that it has yet to see count as one.
 type Signal chan struct{}
@@ -12,5 +17,15 @@ func (s Signal) Send() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+// Sleep waits for a time, and reports whether ctx has outlasted it.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }

@@ -81,7 +81,7 @@ func TestWhichPeersApply(t *testing.T) {
 		c := config(t, spec)
 		var got []string
 		for _, s := range decide.Sessions(c.Peers, c.Secrets, node, host()) {
-			got = append(got, fmt.Sprintf("%v>%v %s", s.Local, s.Remote, s.Held.Reason))
+			got = append(got, fmt.Sprintf("%v>%v %s", s.Local, s.Remote, s.Blocked.Reason))
 		}
 		if strings.Join(got, ",") != want {
 			t.Errorf("%s: got %q, want %q", spec, got, want)
@@ -92,7 +92,7 @@ func TestWhichPeersApply(t *testing.T) {
 func TestNamedPeerWinsOverGateway(t *testing.T) {
 	c := config(t, "defaultGateway: true", "address: 10.1.0.1")
 	s := decide.Sessions(c.Peers, c.Secrets, node, host())
-	if len(s) != 2 || s[0].Peer.Name != "o1" || !s[0].Held.OK() || s[1].Held.Reason != reason.DuplicatePeer {
+	if len(s) != 2 || s[0].Peer.Name != "o1" || !s[0].Blocked.OK() || s[1].Blocked.Reason != reason.DuplicatePeer {
 		t.Errorf("got %+v", s)
 	}
 }
@@ -112,58 +112,43 @@ func TestAddressesThatMustNotBeVIPs(t *testing.T) {
 	}
 }
 
-func tables(c spec.Config, h decide.Host, rank int) map[string]decide.Table {
-	sessions := decide.Sessions(c.Peers, c.Secrets, node, h)
-	var announcements []decide.Announcement
-	for _, v := range decide.VIPs(c.Advertisements, node, h, sessions) {
-		if v.Excluded.OK() {
-			announcements = append(announcements, decide.Announcement{Prefix: netip.PrefixFrom(v.Address, v.Address.BitLen()), Advertisement: v.Advertisement, Rank: rank})
-		}
-	}
-	out := map[string]decide.Table{}
-	for _, s := range sessions {
-		out[s.Peer.Name] = decide.Routes(s, sessions, announcements)
-	}
-	return out
-}
-
-var vip4, vip6 = netip.MustParsePrefix("10.200.0.1/32"), netip.MustParsePrefix("2001:db8:ff::1/128")
-
 const bothVIPs = `addresses: [10.200.0.1, "2001:db8:ff::1"]`
 
+// nextHops returns, by peer, the next hop of one family of the first advertisement's routes. It
+// leaves out the sessions that must not carry them.
+func nextHops(c spec.Config, h decide.Host, is4 bool) string {
+	hops := map[string]netip.Addr{}
+	sessions := decide.Sessions(c.Peers, c.Secrets, node, h)
+	for _, s := range sessions {
+		if adv := &c.Advertisements[0]; s.Selected(adv) && s.Withholds(adv, is4, sessions).OK() {
+			hops[s.Peer.Name] = s.NextHop6
+			if is4 {
+				hops[s.Peer.Name] = s.NextHop4
+			}
+		}
+	}
+	return fmt.Sprint(hops)
+}
+
 func TestEachLinkGivesItsOwnNextHop(t *testing.T) {
-	got := tables(config(t, "address: 10.1.0.1", "address: 10.1.1.1", "address: 127.0.0.1", bothVIPs), host(), 0)
-	if got["o0"][vip4].NextHop != ip("10.1.0.11") || got["o0"][vip6].NextHop != ip("2001:db8:1::b") ||
-		got["o1"][vip4].NextHop != ip("10.1.1.11") || got["o1"][vip6] != nil || got["o2"][vip4].NextHop != ip("10.1.0.11") {
-		t.Errorf("got %+v", got)
+	c := config(t, "address: 10.1.0.1", "address: 10.1.1.1", "address: 127.0.0.1", bothVIPs)
+	if got := nextHops(c, host(), true); got != "map[o0:10.1.0.11 o1:10.1.1.11 o2:10.1.0.11]" {
+		t.Errorf("IPv4: got %s", got)
+	}
+	if got := nextHops(c, host(), false); got != "map[o0:2001:db8:1::b o2:2001:db8:1::b]" {
+		t.Errorf("IPv6: got %s", got)
 	}
 }
 
 func TestStrictRPFilterNeverWithholdsTheOnlyUplink(t *testing.T) {
 	h := host()
 	h.Links[1].StrictRPFilter, h.Links[2].StrictRPFilter = true, true
-	if got := tables(config(t, "address: 10.1.0.1", "address: 10.1.1.1", bothVIPs), h, 0); got["o0"][vip4] == nil || got["o1"][vip4] != nil {
-		t.Errorf("both uplinks: got %+v", got)
+	if got := nextHops(config(t, "address: 10.1.0.1", "address: 10.1.1.1", bothVIPs), h, true); got != "map[o0:10.1.0.11]" {
+		t.Errorf("both uplinks: got %s", got)
 	}
-	got := tables(config(t, "address: 10.1.0.1", "address: 10.1.1.1", bothVIPs+", peerSelector: {matchLabels: {name: o1}}"), h, 0)
-	if len(got["o0"]) != 0 || got["o1"][vip4] == nil {
-		t.Errorf("one selected: got %+v", got)
-	}
-}
-
-func TestEachRankIsWorseAcrossAnyFabric(t *testing.T) {
-	c := config(t, "address: 10.1.0.1", "address: 10.1.1.1, peerASN: 65101", bothVIPs+`, communities: ["1:2"]`)
-	for rank := 1; rank <= spec.LeastPreferred; rank++ {
-		better, worse := tables(c, host(), rank-1), tables(c, host(), rank)
-		for name := range worse {
-			b, w := better[name][vip4], worse[name][vip4]
-			if len(w.ASPath) <= len(b.ASPath)+4 || slices.Contains(w.Communities, 0xffff0000) != (rank == spec.LeastPreferred) || w.Communities[0] != 1<<16|2 {
-				t.Errorf("%s, rank %d: %+v after %+v", name, rank, w, b)
-			}
-		}
-		if b, w := better["o1"][vip4], worse["o1"][vip4]; (w.LocalPreference < b.LocalPreference) != (rank == spec.LeastPreferred) || slices.Contains(w.ASPath, 65101) {
-			t.Errorf("iBGP, rank %d: %+v after %+v", rank, w, b)
-		}
+	got := nextHops(config(t, "address: 10.1.0.1", "address: 10.1.1.1", bothVIPs+", peerSelector: {matchLabels: {name: o1}}"), h, true)
+	if got != "map[o1:10.1.1.11]" {
+		t.Errorf("one selected: got %s", got)
 	}
 }
 
@@ -179,17 +164,16 @@ func TestPeerOrderChangesNothingAndOnlyVIPsGoOut(t *testing.T) {
 		}
 		open := map[decide.SessionID]bool{}
 		for _, s := range want {
-			if s.Held.OK() && open[s.ID()] {
+			if s.Blocked.OK() && open[s.ID()] {
 				t.Fatalf("seed %d: two sessions %v", seed, s.ID())
 			}
-			open[s.ID()] = open[s.ID()] || s.Held.OK()
+			open[s.ID()] = open[s.ID()] || s.Blocked.OK()
 		}
-		for _, table := range tables(c, host(), 0) {
-			for prefix := range table {
-				if prefix != vip4 && prefix != vip6 {
-					t.Fatalf("seed %d: announces %v", seed, prefix)
-				}
-			}
+		start := decide.Start{Memory: decide.Memory{Peers: &decide.PeerMemory{}, Routes: &decide.RouteMemory{}}}
+		desired := decide.New(start).Decide(decide.Inputs{Now: time.Unix(1e9, 0), Config: &decide.Config{Config: c, Node: node}, Host: new(host())})
+		announced := slices.SortedFunc(desired.Announcements.Intents.Prefixes(), netip.Prefix.Compare)
+		if !slices.Equal(announced, prefixes("10.200.0.1/32", "2001:db8:ff::1/128")) {
+			t.Fatalf("seed %d: announces %v", seed, announced)
 		}
 	}
 }
@@ -225,8 +209,8 @@ func TestSessionLimit(t *testing.T) {
 	}
 	sessions := decide.Sessions(peers, nil, node, host())
 	for i := range peers {
-		if held := sessions[i].Held; (held.Reason == reason.TooManySessions) != (i >= 64) {
-			t.Errorf("session %d: %+v", i, held)
+		if blocked := sessions[i].Blocked; (blocked.Reason == reason.TooManySessions) != (i >= 64) {
+			t.Errorf("session %d: %+v", i, blocked)
 		}
 	}
 }

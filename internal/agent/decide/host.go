@@ -1,6 +1,3 @@
-// Package decide decides what a node should do: which sessions to open, which VIPs
-// are its to serve, and what routes to send. It is pure: everything it knows of
-// the host comes in as values.
 package decide
 
 import (
@@ -9,12 +6,19 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"anyvip.dev/anyvip/internal/reason"
 )
 
-// Node is a node's identity.
+// Node is what the cluster, or the agent's flags, say of a node.
 type Node struct {
 	Name   string
 	Labels labels.Set
+	// IP is the Node's first internal address.
+	IP       netip.Addr
+	PodCIDRs []netip.Prefix
+	// Drain says why the cluster has drained the node.
+	Drain reason.Why
 }
 
 // Host is a node's network, less the link that holds the VIPs.
@@ -77,21 +81,19 @@ func (h Host) Primary(is4 bool) netip.Addr {
 	bestScore := -1
 	for _, l := range h.Links {
 		score := int(l.Reach) + len(l.Gateways)
-		if a := l.routable(is4); l.Up && a.IsGlobalUnicast() && score > bestScore {
+		a := l.routable(is4)
+		if l.Up && a.IsGlobalUnicast() && score > bestScore {
 			best, bestScore = a, score
 		}
 	}
 	return best
 }
 
-// owner returns the link that has addr.
-func (h Host) owner(addr netip.Addr) (Link, bool) {
-	for _, l := range h.Links {
-		if l.find(func(p netip.Prefix) bool { return p.Addr() == addr }).IsValid() {
-			return l, true
-		}
-	}
-	return Link{}, false
+// Has reports whether addr is one of the host's own addresses.
+func (h Host) Has(addr netip.Addr) bool {
+	return slices.ContainsFunc(h.Links, func(l Link) bool {
+		return l.find(func(p netip.Prefix) bool { return p.Addr() == addr }).IsValid()
+	})
 }
 
 // Subnets lists the host's subnets, for a person to compare with the peers.
@@ -115,10 +117,10 @@ func (l Link) SharesSubnet() bool {
 	return !l.Loopback && (l.Reach > ReachOwnSubnet || l.find(func(p netip.Prefix) bool { return p.Addr().Is4() && !p.IsSingleIP() }).IsValid())
 }
 
-// Link returns the link with an index.
-func (h Host) Link(index int) (Link, bool) {
+// Link returns the link with an index, or a zero Link if there is none.
+func (h Host) Link(index int) Link {
 	if i := slices.IndexFunc(h.Links, func(l Link) bool { return l.Index == index }); i >= 0 {
-		return h.Links[i], true
+		return h.Links[i]
 	}
-	return Link{}, false
+	return Link{}
 }

@@ -34,11 +34,11 @@ func RouteSets(advs []spec.Advertisement, node Node) (sets []RouteSet) {
 
 // NotForServices says what each address is that no Service may have, whichever nodes announce it.
 func NotForServices(advs []spec.Advertisement, host Host, sessions []Session) map[netip.Addr]string {
-	taken := inUse(host, sessions)
+	uses := inUse(host, sessions)
 	for _, adv := range advs {
 		for _, addr := range adv.Addresses {
-			taken[addr] = "a static VIP of VIPAdvertisement " + adv.Name
+			uses[addr] = "a static VIP of VIPAdvertisement " + adv.Name
 		}
 	}
-	return taken
+	return uses
 }

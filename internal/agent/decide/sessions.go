@@ -22,8 +22,8 @@ type Session struct {
 	Link Link
 	// NextHop4 and NextHop6 are invalid where only the session's own address is at hand.
 	NextHop4, NextHop6 netip.Addr
-	// Held says why the session must not be opened now.
-	Held reason.Why
+	// Blocked says why the session must not be opened now.
+	Blocked reason.Why
 }
 
 // SessionID tells a node's sessions apart.
@@ -31,7 +31,7 @@ type SessionID struct {
 	Local, Remote netip.Addr
 }
 
-// ID is unique among the sessions that are not held.
+// ID is unique among the sessions that are not blocked.
 func (s Session) ID() SessionID { return SessionID{s.Local, s.Remote} }
 
 // maxSessions is for one node, which has one or two as a rule.
@@ -53,15 +53,15 @@ func Sessions(peers []spec.Peer, secrets spec.Secrets, node Node, host Host) []S
 			var err error
 			s.Password, err = p.Password(secrets)
 			switch {
-			case !s.Held.OK():
+			case !s.Blocked.OK():
 			case owners[s.ID()] != "":
-				s.Held = reason.Because(reason.DuplicatePeer, "BGPPeer %s already has the session with %v", owners[s.ID()], s.Remote)
+				s.Blocked = reason.Because(reason.DuplicatePeer, "BGPPeer %s already has the session with %v", owners[s.ID()], s.Remote)
 			case len(owners) == maxSessions:
-				s.Held = reason.Because(reason.TooManySessions, "the node already has the limit of %d sessions", maxSessions)
+				s.Blocked = reason.Because(reason.TooManySessions, "the node already has the limit of %d sessions", maxSessions)
 			default:
 				owners[s.ID()] = p.Name
 				if err != nil {
-					s.Held = reason.Because(reason.SecretMissing, "%v", err)
+					s.Blocked = reason.Because(reason.SecretMissing, "%v", err)
 				}
 			}
 			all = append(all, s)
@@ -83,13 +83,12 @@ func UnnumberedLinks(sessions []Session) []Link {
 }
 
 func neighbours(p spec.Peer, host Host) []Session {
-	_, own := host.owner(p.Address)
 	switch {
 	case p.Interface != "":
 		return unnumbered(p, host)
 	case p.DefaultGateway:
 		return gateways(p, host)
-	case own || p.Address.IsLoopback():
+	case host.Has(p.Address) || p.Address.IsLoopback():
 		p.BFD, p.AcceptDefaultRoute = spec.BFD{}, false
 		return routed(p, host)
 	case p.Multihop:
@@ -131,7 +130,7 @@ func direct(p spec.Peer, l Link, remote netip.Addr) (Session, bool) {
 		}
 	}
 	if !l.Up {
-		s.Held = linkDown(l)
+		s.Blocked = linkDown(l)
 	}
 	return s, s.Local.IsValid() && !l.Loopback
 }
@@ -178,7 +177,7 @@ func gateways(p spec.Peer, host Host) []Session {
 		}
 	}
 	if found == nil && !p.SourceSubnet.IsValid() {
-		return []Session{{Peer: p, Held: reason.Because(reason.NoNeighbor, "the node has no default gateway")}}
+		return []Session{{Peer: p, Blocked: reason.Because(reason.NoNeighbor, "the node has no default gateway")}}
 	}
 	return found
 }
@@ -193,11 +192,11 @@ func unnumbered(p spec.Peer, host Host) []Session {
 		s.Local = l.find(func(a netip.Prefix) bool { return a.Addr().Is6() && a.Addr().IsLinkLocalUnicast() }).WithZone(l.Name)
 		switch {
 		case !l.Up:
-			s.Held = linkDown(l)
+			s.Blocked = linkDown(l)
 		case !s.Local.IsValid():
-			s.Held = reason.Because(reason.NoNeighbor, "link %s has no IPv6 link-local address", l.Name)
+			s.Blocked = reason.Because(reason.NoNeighbor, "link %s has no IPv6 link-local address", l.Name)
 		case !s.Remote.IsValid():
-			s.Held = reason.Because(reason.NoNeighbor, "no IPv6 router advertisement has come on link %s", l.Name)
+			s.Blocked = reason.Because(reason.NoNeighbor, "no IPv6 router advertisement has come on link %s", l.Name)
 		}
 		found = append(found, s)
 	}

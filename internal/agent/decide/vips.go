@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
 )
@@ -20,7 +22,7 @@ type VIP struct {
 // VIPs lists every address of every advertisement. No two that are not excluded
 // have the same address: the advertisement that comes first in advs has it.
 func VIPs(advs []spec.Advertisement, node Node, host Host, sessions []Session) []VIP {
-	taken := inUse(host, sessions)
+	uses := inUse(host, sessions)
 	var vips []VIP
 	for i, excluded := range exclusions(advs, node) {
 		adv := &advs[i]
@@ -28,10 +30,10 @@ func VIPs(advs []spec.Advertisement, node Node, host Host, sessions []Session) [
 			v := VIP{Address: addr, Advertisement: adv}
 			if !excluded.OK() {
 				v.Excluded = excluded
-			} else if by, ok := taken[addr]; ok {
+			} else if by, ok := uses[addr]; ok {
 				v.Excluded = reason.Because(reason.AddressConflict, "%v is %s", addr, by)
 			} else {
-				taken[addr] = "announced by VIPAdvertisement " + adv.Name
+				uses[addr] = "announced by VIPAdvertisement " + adv.Name
 			}
 			vips = append(vips, v)
 		}
@@ -41,23 +43,23 @@ func VIPs(advs []spec.Advertisement, node Node, host Host, sessions []Session) [
 
 // inUse says what each address is that the host's network already has a use for.
 func inUse(host Host, sessions []Session) map[netip.Addr]string {
-	taken := map[netip.Addr]string{}
+	uses := map[netip.Addr]string{}
 	for _, l := range host.Links {
 		for _, p := range l.Addrs {
 			// Other VIP managers add single addresses, and may do so beside us during a move.
 			if !p.IsSingleIP() {
-				taken[p.Addr()] = "this node's own address on " + l.Name
+				uses[p.Addr()] = "this node's own address on " + l.Name
 			}
 		}
 		for _, gw := range l.Gateways {
-			taken[gw] = "this node's gateway"
+			uses[gw] = "this node's gateway"
 		}
 	}
 	for _, s := range sessions {
-		taken[s.Remote] = "the address of BGPPeer " + s.Peer.Name
-		taken[s.Local] = cmp.Or(taken[s.Local], "this node's own address")
+		uses[s.Remote] = "the address of BGPPeer " + s.Peer.Name
+		uses[s.Local] = cmp.Or(uses[s.Local], "this node's own address")
 	}
-	return taken
+	return uses
 }
 
 // BootstrapAdvertisement is the name of the one advertisement that a bootstrap machine serves.
@@ -70,6 +72,6 @@ func ForBootstrap(advs []spec.Advertisement) []spec.Advertisement {
 		return nil
 	}
 	api := advs[i]
-	api.Nodes, api.Standby, api.PreferredNodes = everything, 0, nil
+	api.Nodes, api.Standby, api.PreferredNodes = labels.Everything(), 0, nil
 	return []spec.Advertisement{api}
 }

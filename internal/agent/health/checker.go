@@ -9,7 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/decide/vip"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
 	"anyvip.dev/anyvip/internal/wake"
@@ -24,15 +25,16 @@ const (
 
 // checker turns one check's probes into a verdict.
 type checker struct {
-	check   spec.Check
-	prober  *prober
-	changed func()
-	stop    context.CancelFunc
-	closed  wake.Signal // the backend closed a connection
-	result  atomic.Pointer[Result]
+	check    spec.Check
+	prober   *prober
+	changed  func()
+	stop     context.CancelFunc
+	closed   wake.Signal         // the backend closed a connection
+	reported *decide.CheckResult // What the Monitor last saw in result.
+	result   atomic.Pointer[decide.CheckResult]
 
 	inFlight  atomic.Int32
-	lingering atomic.Bool
+	lingering atomic.Bool // One probe is waiting past its timeout.
 
 	mu       sync.Mutex
 	newest   uint64 // the latest probe that has counted
@@ -42,7 +44,7 @@ type checker struct {
 
 func newChecker(check spec.Check, credential credentialFunc, changed func(), stop context.CancelFunc) *checker {
 	c := &checker{check: check, changed: changed, stop: stop, closed: wake.New()}
-	c.result.Store(&pending)
+	c.result.Store(&decide.NoResult)
 	c.prober = newProber(check, dialLocal(check), credential, c.closed.Send)
 	return c
 }
@@ -66,7 +68,8 @@ func (c *checker) run(ctx context.Context) {
 			case <-ctx.Done():
 				return
 			case <-ticker.C:
-				if due = true; !phased {
+				due = true
+				if !phased {
 					ticker.Reset(c.check.Interval)
 					phased = true
 				}
@@ -82,7 +85,7 @@ func (c *checker) probe(ctx context.Context, n uint64) {
 	ctx, cancel := context.WithTimeout(ctx, c.check.Timeout+lateLimit)
 	defer cancel()
 	timeout := time.AfterFunc(c.check.Timeout, func() {
-		c.record(n, Result{vip.Silent, reason.Because(reason.BackendTimeout, "no answer within %v", c.check.Timeout)})
+		c.record(n, decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendTimeout, "no answer within %v", c.check.Timeout)})
 		if c.lingering.CompareAndSwap(false, true) {
 			context.AfterFunc(ctx, func() { c.lingering.Store(false) })
 		} else {
@@ -100,7 +103,7 @@ func (c *checker) probe(ctx context.Context, n uint64) {
 }
 
 // record counts probe n, unless a later one has finished first.
-func (c *checker) record(n uint64, r Result) {
+func (c *checker) record(n uint64, r decide.CheckResult) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if n < c.newest {
@@ -108,10 +111,11 @@ func (c *checker) record(n uint64, r Result) {
 	}
 	c.newest = n
 	if r.Reason == reason.BackendTimeout && time.Since(c.lateAt) < c.check.Timeout+lateLimit {
-		r = Result{vip.Unready, reason.Because(reason.BackendSlow, "answers, but not within %v", c.check.Timeout)}
+		r = decide.CheckResult{Health: vip.Unready, Why: reason.Because(reason.BackendSlow, "answers, but not within %v", c.check.Timeout)}
 	}
 	last := *c.result.Load()
-	if c.failures++; r.Health == vip.Passing {
+	c.failures++
+	if r.Health == vip.Passing {
 		c.failures = 0
 	} else if r.Health != vip.Refused && c.failures < c.check.FailureThreshold {
 		if last.Health == vip.Passing {

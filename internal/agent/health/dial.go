@@ -9,7 +9,8 @@ import (
 	"slices"
 	"syscall"
 
-	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/decide/vip"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
 )
@@ -48,7 +49,7 @@ func dialLocal(check spec.Check) dialFunc {
 			return conn, err
 		}
 		if !check.Loopback() && !isOwn(check.Host) {
-			return nil, &failure{Result{vip.Refused, reason.Because(reason.TargetNotLocal, "%v is not an address of this node", check.Host)}}
+			return nil, &failure{decide.CheckResult{Health: vip.Refused, Why: reason.Because(reason.TargetNotLocal, "%v is not an address of this node", check.Host)}}
 		}
 		return dialTCP(ctx, check.Host, check.Port)
 	}

@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/decide/vip"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
 )
@@ -24,21 +25,21 @@ func checkOf(s *httptest.Server) spec.Check {
 }
 
 // start runs a check, and returns a function that waits for a reason.
-func start(t *testing.T, check spec.Check) func(v1alpha1.Reason) Result {
+func start(t *testing.T, check spec.Check) func(v1alpha1.Reason) decide.CheckResult {
 	changed := make(chan struct{}, 1000)
 	m := NewMonitor(func() { changed <- struct{}{} })
-	m.Set(map[spec.Check]bool{check: true}, nil)
-	t.Cleanup(func() { m.Set(nil, nil) })
-	return func(reason v1alpha1.Reason) Result {
+	m.Set(decide.Probes{Checks: map[spec.Check]bool{check: true}})
+	t.Cleanup(func() { m.Set(decide.Probes{}) })
+	return func(want v1alpha1.Reason) decide.CheckResult {
 		t.Helper()
 		for timeout := time.After(30 * time.Second); ; {
-			if r := m.Result(check); r.Reason == reason && r.Health != vip.Pending {
+			if r := m.Health().Of(check); r.Reason == want && r.Health != vip.Pending {
 				return r
 			}
 			select {
 			case <-changed:
 			case <-timeout:
-				t.Fatalf("got %+v, want %q", m.Result(check), reason)
+				t.Fatalf("got %+v, want %q", m.Health().Of(check), want)
 			}
 		}
 	}
@@ -49,7 +50,8 @@ func TestClosingIsNoticedWithoutWaitingForTheInterval(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := serve(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 			check := checkOf(s)
-			if check.Interval = time.Hour; name == "tcp" {
+			check.Interval = time.Hour
+			if name == "tcp" {
 				check.URL = ""
 			}
 			await := start(t, check)
@@ -116,15 +118,15 @@ func TestFrozenIsToldFromSlow(t *testing.T) {
 
 func TestOneBlipAndOvertakenProbesDoNotCount(t *testing.T) {
 	c := newChecker(spec.Check{FailureThreshold: 2}, nil, func() {}, nil)
-	bad := Result{Health: vip.Unready}
+	bad := decide.CheckResult{Health: vip.Unready}
 	for _, step := range []struct {
 		n    uint64
-		r    Result
+		r    decide.CheckResult
 		want vip.Health
 	}{
-		{1, bad, vip.Pending}, {2, Result{}, vip.Passing}, {3, bad, vip.Passing}, {6, Result{}, vip.Passing},
+		{1, bad, vip.Pending}, {2, decide.CheckResult{}, vip.Passing}, {3, bad, vip.Passing}, {6, decide.CheckResult{}, vip.Passing},
 		{4, bad, vip.Passing}, {5, bad, vip.Passing}, {7, bad, vip.Passing}, {8, bad, vip.Unready},
-		{9, Result{}, vip.Passing}, {10, Result{Health: vip.Refused}, vip.Refused},
+		{9, decide.CheckResult{}, vip.Passing}, {10, decide.CheckResult{Health: vip.Refused}, vip.Refused},
 	} {
 		if c.record(step.n, step.r); c.result.Load().Health != step.want {
 			t.Fatalf("after probe %d: got %v, want %v", step.n, c.result.Load().Health, step.want)

@@ -3,60 +3,81 @@ package health
 
 import (
 	"context"
+	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 
-	"anyvip.dev/anyvip/internal/agent/vip"
-	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/decide/vip"
 	"anyvip.dev/anyvip/internal/spec"
 )
 
-// Result is a verdict with its cause.
-type Result struct {
-	Health vip.Health
-	reason.Why
-}
-
-var pending = Result{vip.Pending, reason.Because(reason.CheckPending, "no answer yet")}
-
-// Monitor runs a set of checks. Its methods are for one goroutine.
+// Monitor runs a set of probes. Its methods are for one goroutine.
 type Monitor struct {
 	changed func()
 	secrets atomic.Pointer[spec.Secrets]
 	running map[spec.Check]*checker
+	fabric  map[netip.Addr]*fabricProber
+	found   decide.Health
 }
 
 // NewMonitor returns a Monitor that calls changed, from any goroutine, whenever a result changes.
 func NewMonitor(changed func()) *Monitor {
-	return &Monitor{changed: changed, running: map[spec.Check]*checker{}}
+	return &Monitor{
+		changed: changed,
+		running: map[spec.Check]*checker{},
+		fabric:  map[netip.Addr]*fabricProber{},
+		found:   decide.Health{Checks: map[spec.Check]decide.CheckResult{}, Fabric: map[netip.Addr]vip.Fabric{}},
+	}
 }
 
-// Set runs exactly these checks. Those already running keep their state.
-func (m *Monitor) Set(checks map[spec.Check]bool, secrets spec.Secrets) {
-	m.secrets.Store(&secrets)
+// Set runs exactly these probes. Those that run already keep their state.
+func (m *Monitor) Set(probes decide.Probes) {
+	m.secrets.Store(&probes.Secrets)
 	for check, c := range m.running {
-		if !checks[check] {
+		if !probes.Checks[check] {
 			c.stop()
 			delete(m.running, check)
+			delete(m.found.Checks, check)
 		}
 	}
-	for check := range checks {
-		if m.running[check] == nil {
-			ctx, stop := context.WithCancel(context.Background())
-			c := newChecker(check, m.credential, m.changed, stop)
-			m.running[check] = c
-			go c.run(ctx)
+	if len(m.running) < len(probes.Checks) {
+		for check := range probes.Checks {
+			if m.running[check] == nil {
+				ctx, stop := context.WithCancel(context.Background())
+				m.running[check] = newChecker(check, m.credential, m.changed, stop)
+				go m.running[check].run(ctx)
+			}
+		}
+	}
+
+	for addr, p := range m.fabric {
+		if want, ok := probes.Fabric[addr]; !ok || !slices.Equal(want.Checks, p.checks) {
+			p.stop()
+			delete(m.fabric, addr)
+			delete(m.found.Fabric, addr)
+		}
+	}
+	for addr, probe := range probes.Fabric {
+		if m.fabric[addr] == nil {
+			m.fabric[addr] = m.probeFabric(addr, probe)
 		}
 	}
 }
 
-// Result returns the latest result of a check.
-func (m *Monitor) Result(check spec.Check) Result {
-	if c := m.running[check]; c != nil {
-		return *c.result.Load()
+// Health returns the latest results. The next call of any method changes its maps.
+func (m *Monitor) Health() decide.Health {
+	for _, c := range m.running {
+		if result := c.result.Load(); result != c.reported {
+			m.found.Checks[c.check], c.reported = *result, result
+		}
 	}
-	return pending
+	for addr, p := range m.fabric {
+		m.found.Fabric[addr] = vip.Fabric(p.found.Load())
+	}
+	return m.found
 }
 
 // credential is called at each use, so that rotated files and Secrets take effect.

@@ -13,7 +13,8 @@ import (
 	"syscall"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/decide/vip"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
 )
@@ -67,43 +68,43 @@ func (p *prober) close() {
 	p.transport.CloseIdleConnections()
 }
 
-func (p *prober) probe(ctx context.Context) Result {
+func (p *prober) probe(ctx context.Context) decide.CheckResult {
 	probe := p.probeHTTP
 	if p.check.URL == "" {
 		probe = p.probeTCP
 	}
 	err := probe(ctx)
 	if f, ok := errors.AsType[*failure](err); ok {
-		return f.Result
+		return f.CheckResult
 	}
 	var netErr net.Error
 	var opErr *net.OpError
 	switch {
 	case err == nil:
-		return Result{}
+		return decide.CheckResult{}
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return Result{vip.Refused, reason.Because(reason.BackendRefused, "connection refused")}
+		return decide.CheckResult{Health: vip.Refused, Why: reason.Because(reason.BackendRefused, "connection refused")}
 	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
 		return unreachable
 	case errors.As(err, &netErr) && netErr.Timeout():
-		return Result{vip.Silent, reason.Because(reason.BackendTimeout, "no answer in time")}
+		return decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendTimeout, "no answer in time")}
 	case errors.As(err, &opErr) && opErr.Op == "remote error":
-		return Result{vip.Unready, reason.Because(reason.CheckTLSError, "the server refused the handshake: %v", opErr.Err)}
+		return decide.CheckResult{Health: vip.Unready, Why: reason.Because(reason.CheckTLSError, "the server refused the handshake: %v", opErr.Err)}
 	case opErr != nil:
 		err = opErr.Err // without the ephemeral port, which would change status at every probe
 	}
-	return Result{vip.Silent, reason.Because(reason.BackendError, "%.200v", err)}
+	return decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendError, "%.200v", err)}
 }
 
-var unreachable = Result{vip.Silent, reason.Because(reason.BackendError, "no route to the target")}
+var unreachable = decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendError, "no route to the target")}
 
 // failure is an error that already has its verdict.
-type failure struct{ Result }
+type failure struct{ decide.CheckResult }
 
 func (f *failure) Error() string { return f.Message }
 
 func unready(name v1alpha1.Reason, format string, args ...any) error {
-	return &failure{Result{vip.Unready, reason.Because(name, format, args...)}}
+	return &failure{decide.CheckResult{Health: vip.Unready, Why: reason.Because(name, format, args...)}}
 }
 
 func (p *prober) probeTCP(ctx context.Context) error {

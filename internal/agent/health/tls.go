@@ -9,7 +9,8 @@ import (
 	"fmt"
 	"net"
 
-	"anyvip.dev/anyvip/internal/agent/vip"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/decide/vip"
 	"anyvip.dev/anyvip/internal/reason"
 )
 
@@ -43,7 +44,7 @@ func (p *prober) dialTLS(ctx context.Context, _, addr string) (net.Conn, error) 
 	switch {
 	case p.check.ServerName != "" && errors.As(err, new(x509.HostnameError)):
 		// As good as no backend: such a node must not even be a last resort.
-		return nil, &failure{Result{vip.Refused, reason.Because(reason.WrongBackend, "the server's certificate is not for %s", p.check.ServerName)}}
+		return nil, &failure{decide.CheckResult{Health: vip.Refused, Why: reason.Because(reason.WrongBackend, "the server's certificate is not for %s", p.check.ServerName)}}
 	case errors.As(err, &invalid) && invalid.Reason == x509.Expired: // its text holds the time
 		return nil, unready(reason.CheckTLSError, "the server's certificate has expired or is not yet valid")
 	case errors.As(err, &verify), errors.As(err, &record):

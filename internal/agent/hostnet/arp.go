@@ -38,8 +38,8 @@ func (g *arpGuard) recall(link netlink.Link) {
 	}
 }
 
-func (g *arpGuard) guard(vipLink netlink.Link, host decide.Host) error {
-	g.recall(vipLink)
+func (g *arpGuard) guard(link netlink.Link, host decide.Host) error {
+	g.recall(link)
 	for _, s := range arpSettings {
 		g.changed[s.name] = slices.DeleteFunc(g.changed[s.name], func(index int) bool {
 			return !slices.ContainsFunc(host.Links, func(l decide.Link) bool { return l.Index == index })
@@ -57,14 +57,14 @@ func (g *arpGuard) guard(vipLink netlink.Link, host decide.Host) error {
 		}
 	}
 	const maxAlias = 255
-	if alias, _ := json.Marshal(g.changed); string(alias) != vipLink.Attrs().Alias && len(alias) <= maxAlias {
-		return netlink.LinkSetAlias(vipLink, string(alias))
+	if alias, _ := json.Marshal(g.changed); string(alias) != link.Attrs().Alias && len(alias) <= maxAlias {
+		return netlink.LinkSetAlias(link, string(alias))
 	}
 	return nil
 }
 
-func (g *arpGuard) release(vipLink netlink.Link) (err error) {
-	g.recall(vipLink)
+func (g *arpGuard) release(link netlink.Link) (err error) {
+	g.recall(link)
 	for _, s := range arpSettings {
 		for _, index := range g.changed[s.name] {
 			err = errors.Join(err, setIPv4Setting(index, s.id, 0))

@@ -9,15 +9,17 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/internal/agent/decide"
 )
 
 // defaultMetric beats DHCP and router advertisements, and yields to a plain static route.
 const defaultMetric = 27
 
-// DefaultRoute is our default route of one IP family.
-type DefaultRoute struct{ IPv4 bool }
+// defaultRoute is our default route of one IP family.
+type defaultRoute struct{ IPv4 bool }
 
-func (d DefaultRoute) route() netlink.Route {
+func (d defaultRoute) route() netlink.Route {
 	r := netlink.Route{Family: netlink.FAMILY_V6, Dst: ipNet(netip.IPv6Unspecified(), 0), Protocol: protocol, Priority: defaultMetric}
 	if d.IPv4 {
 		r.Family, r.Dst = netlink.FAMILY_V4, ipNet(netip.IPv4Unspecified(), 0)
@@ -26,12 +28,12 @@ func (d DefaultRoute) route() netlink.Route {
 }
 
 // Hops returns the route's next hops as they are now. It fails if the route's place is taken.
-func (d DefaultRoute) Hops() ([]Hop, error) {
+func (d defaultRoute) Hops() ([]decide.Hop, error) {
 	want := d.route()
 	routes, err := dump(func() ([]netlink.Route, error) {
 		return netlink.RouteListFiltered(want.Family, &want, netlink.RT_FILTER_DST)
 	})
-	var have []Hop
+	var have []decide.Hop
 	for _, r := range routes {
 		if r.Priority == defaultMetric && r.Protocol != protocol {
 			return nil, errTaken
@@ -45,12 +47,12 @@ func (d DefaultRoute) Hops() ([]Hop, error) {
 var errTaken = fmt.Errorf("a default route that is not anyvip's has its metric, %d", defaultMetric)
 
 // Set makes want the route's next hops, in one step.
-func (d DefaultRoute) Set(want []Hop) error {
+func (d defaultRoute) Set(want []decide.Hop) error {
 	have, err := d.Hops()
 	if len(want) == 0 && errors.Is(err, errTaken) {
 		return nil
 	}
-	order := func(a, b Hop) int { return cmp.Or(cmp.Compare(a.Link, b.Link), a.Gateway.Compare(b.Gateway)) }
+	order := func(a, b decide.Hop) int { return cmp.Or(cmp.Compare(a.Link, b.Link), a.Gateway.Compare(b.Gateway)) }
 	slices.SortFunc(have, order)
 	want = slices.Compact(slices.SortedFunc(slices.Values(want), order))
 	if err != nil || slices.Equal(have, want) {

@@ -37,7 +37,8 @@ func Read() (decide.Host, error) {
 				Up:       a.RawFlags&unix.IFF_UP != 0 && a.RawFlags&unix.IFF_LOWER_UP != 0,
 				Loopback: a.RawFlags&unix.IFF_LOOPBACK != 0,
 			})
-			if mac := cmp.Or(a.PermHWAddr.String(), a.HardwareAddr.String()); link.Type() == "device" && mac != "" {
+			mac := cmp.Or(a.PermHWAddr.String(), a.HardwareAddr.String())
+			if link.Type() == "device" && mac != "" {
 				host.MACs = append(host.MACs, mac)
 			}
 		}
@@ -58,7 +59,8 @@ func Read() (decide.Host, error) {
 // dump repeats a listing that a concurrent change made inconsistent.
 func dump[T any](list func() ([]T, error)) (items []T, err error) {
 	for range 5 {
-		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+		items, err = list()
+		if !errors.Is(err, netlink.ErrDumpInterrupted) {
 			break
 		}
 	}
@@ -120,24 +122,18 @@ func addRoutes(links map[int]*decide.Link, routes []netlink.Route) {
 	}
 }
 
-// Hop is one next hop of a route.
-type Hop struct {
-	Gateway netip.Addr
-	Link    int
-}
-
-func hops(r netlink.Route) []Hop {
+func hops(r netlink.Route) []decide.Hop {
 	all := r.MultiPath
 	if all == nil {
 		all = []*netlink.NexthopInfo{{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via}}
 	}
-	var out []Hop
+	var out []decide.Hop
 	for _, h := range all {
 		gw := h.Gw
 		if via, ok := h.Via.(*netlink.Via); ok {
 			gw = via.Addr
 		}
-		out = append(out, Hop{address(gw), h.LinkIndex})
+		out = append(out, decide.Hop{Gateway: address(gw), Link: h.LinkIndex})
 	}
 	return out
 }

@@ -3,6 +3,7 @@ package hostnet
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -15,7 +16,7 @@ const (
 	guardPriority = 32765
 )
 
-// Guard makes the host refuse to forward what it announces but has no use for: a
+// setGuard makes the host refuse to forward what it announces but has no use for: a
 // packet that no service proxy has translated would otherwise loop back to the
 // switch. The node's own clients are not affected.
 //
@@ -23,14 +24,16 @@ const (
 // endpoint: the client then tries again, by when the route has moved. For networks
 // it answers with an error, unless the main table has any route but the default.
 //
-// Guard replaces whatever an earlier call, or an earlier agent, left.
-func Guard(addresses, networks []netip.Prefix) error {
+// setGuard replaces whatever an earlier call, or an earlier agent, left.
+func setGuard(addresses, networks []netip.Prefix) error {
 	routes, rules := map[guardRoute]bool{}, map[guardRule]bool{}
 	for _, p := range addresses {
-		routes[guardRoute{p, unix.RTN_BLACKHOLE}], rules[guardRule{is4: p.Addr().Is4()}] = true, true
+		routes[guardRoute{p, unix.RTN_BLACKHOLE}] = true
+		rules[guardRule{is4: p.Addr().Is4()}] = true
 	}
 	for _, p := range networks {
-		routes[guardRoute{p, unix.RTN_UNREACHABLE}], rules[guardRule{is4: p.Addr().Is4()}] = true, true
+		routes[guardRoute{p, unix.RTN_UNREACHABLE}] = true
+		rules[guardRule{is4: p.Addr().Is4()}] = true
 		rules[guardRule{p.Addr().Is4(), p}] = true
 	}
 	// No network is guarded without the rule that spares its pods.
@@ -83,7 +86,8 @@ func addGuardRules(missing map[guardRule]bool) (stale []guardRule, err error) {
 		}
 		if r.Protocol != uint8(protocol) {
 			continue
-		} else if missing[g] {
+		}
+		if missing[g] {
 			delete(missing, g)
 		} else {
 			stale = append(stale, g)
@@ -121,7 +125,8 @@ func setGuardRoutes(missing map[guardRoute]bool) error {
 		}
 	}
 	for g := range missing {
-		if delete(stale, g.Prefix); err == nil {
+		delete(stale, g.Prefix)
+		if err == nil {
 			err = netlink.RouteReplace(g.route())
 		}
 	}
@@ -131,4 +136,21 @@ func setGuardRoutes(missing map[guardRoute]bool) error {
 		}
 	}
 	return err
+}
+
+// cover returns the fewest prefixes that hold exactly addrs.
+func cover(addrs []netip.Addr) (prefixes []netip.Prefix) {
+	for _, addr := range slices.SortedFunc(slices.Values(addrs), netip.Addr.Compare) {
+		p := netip.PrefixFrom(addr, addr.BitLen())
+		// While the last prefix and this one are the halves of a larger, that replaces both.
+		for n := len(prefixes); n > 0 && prefixes[n-1].Bits() == p.Bits(); n-- {
+			parent := netip.PrefixFrom(addr, p.Bits()-1).Masked()
+			if parent.Addr() != prefixes[n-1].Addr() {
+				break
+			}
+			p, prefixes = parent, prefixes[:n-1]
+		}
+		prefixes = append(prefixes, p)
+	}
+	return prefixes
 }

@@ -36,7 +36,8 @@ func seekRouter(ctx context.Context, link decide.Link, changed func()) *routerSe
 	go func() {
 		var last string
 		for ctx.Err() == nil {
-			if err := s.listen(ctx, link, changed); ctx.Err() == nil && err.Error() != last {
+			err := s.listen(ctx, link, changed)
+			if ctx.Err() == nil && err.Error() != last {
 				last = err.Error()
 				slog.Warn("cannot look for a router", "link", link.Name, "error", err)
 			}

@@ -3,7 +3,6 @@ package hostnet
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -23,23 +22,27 @@ const (
 	addrGenNone = 1
 )
 
-// VIPs puts addresses on the host. The zero value is ready for use.
-type VIPs struct {
+// vipLink puts addresses on the host. The zero value is ready for use.
+type vipLink struct {
 	arp arpGuard
 }
 
-// Held returns the addresses that are on the link now.
-func (v *VIPs) Held() ([]netip.Addr, error) {
+// Addresses returns the addresses that are on the link now.
+func (v *vipLink) Addresses() (map[netip.Addr]bool, error) {
 	link, err := findLink()
 	if link == nil {
 		return nil, err
 	}
 	have, err := addresses(link)
-	return slices.Collect(maps.Keys(have)), err
+	set := map[netip.Addr]bool{}
+	for addr := range have {
+		set[addr] = true
+	}
+	return set, err
 }
 
-// Outcome is what Set did.
-type Outcome struct {
+// vipOutcome is what Set did.
+type vipOutcome struct {
 	// Added were missing, and are now in place.
 	Added []netip.Addr
 	// Missing are wanted but not in place, and why.
@@ -49,8 +52,8 @@ type Outcome struct {
 }
 
 // Set makes want the VIPs on the host, whatever is there now.
-func (v *VIPs) Set(want []netip.Addr, host decide.Host) Outcome {
-	out := Outcome{Missing: map[netip.Addr]error{}}
+func (v *vipLink) Set(want []netip.Addr, host decide.Host) vipOutcome {
+	out := vipOutcome{Missing: map[netip.Addr]error{}}
 	link, err := readyLink(len(want) > 0)
 	if link != nil {
 		err = v.set(link, want, host, &out)
@@ -78,7 +81,7 @@ func readyLink(create bool) (netlink.Link, error) {
 	return link, err
 }
 
-func (v *VIPs) set(link netlink.Link, want []netip.Addr, host decide.Host, out *Outcome) error {
+func (v *vipLink) set(link netlink.Link, want []netip.Addr, host decide.Host, out *vipOutcome) error {
 	have, err := addresses(link)
 	if err != nil {
 		return err
@@ -118,7 +121,7 @@ func (v *VIPs) set(link netlink.Link, want []netip.Addr, host decide.Host, out *
 }
 
 // Clear removes the link, and undoes the settings that went with it.
-func (v *VIPs) Clear() error {
+func (v *vipLink) Clear() error {
 	link, err := findLink()
 	err = errors.Join(err, v.arp.release(link))
 	if link == nil {

@@ -28,7 +28,7 @@ func TestAnyOrderOfStatesEndsTheSame(t *testing.T) {
 	for _, s := range []string{"10.200.0.1", "10.200.0.2", "10.1.0.99", "2001:db8:ff::1", "2001:db8:ff::2"} {
 		pool = append(pool, netip.MustParseAddr(s))
 	}
-	v := &VIPs{}
+	v := &vipLink{}
 	inHost := func(f func() error) {
 		t.Helper()
 		if err := h.Do(f); err != nil {
@@ -57,19 +57,21 @@ func TestAnyOrderOfStatesEndsTheSame(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		for range 5 {
 			if r.IntN(3) == 0 {
-				v = &VIPs{} // a crash
+				v = &vipLink{} // a crash
 			}
 			set(slices.DeleteFunc(slices.Clone(pool), func(netip.Addr) bool { return r.IntN(2) == 0 }))
 		}
 		set(pool[:1])
 		h.IP("%s", meddling[seed%uint64(len(meddling))])
-		if set(final); describe(h) != want {
+		set(final)
+		if describe(h) != want {
 			t.Fatalf("seed %d: got%s\nwant%s", seed, describe(h), want)
 		}
 	}
-	v = &VIPs{}
+	v = &vipLink{}
 	set(nil)
-	if inHost(v.Clear); describe(h) != untouched {
+	inHost(v.Clear)
+	if describe(h) != untouched {
 		t.Errorf("after Clear: got%s\nwant%s", describe(h), untouched)
 	}
 }

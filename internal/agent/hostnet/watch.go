@@ -1,6 +1,7 @@
 package hostnet
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -91,10 +92,9 @@ func (w *Watcher) SeekRouters(links []decide.Link) {
 	defer w.mu.Unlock()
 	next := map[int]*routerSeeker{}
 	for _, l := range links {
-		if next[l.Index] == nil && w.seekers[l.Index] == nil {
+		next[l.Index] = cmp.Or(next[l.Index], w.seekers[l.Index])
+		if next[l.Index] == nil {
 			next[l.Index] = seekRouter(w.ctx, l, w.dirty.Send)
-		} else if next[l.Index] == nil {
-			next[l.Index] = w.seekers[l.Index]
 		}
 	}
 	for index, s := range w.seekers {

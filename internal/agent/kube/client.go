@@ -23,6 +23,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/version"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 // Options say how to reach the API, and for which node.
@@ -40,17 +41,6 @@ func (o Options) Available() bool {
 	return o.Kubeconfig != "" || err == nil && os.Getenv("KUBERNETES_SERVICE_HOST") != ""
 }
 
-// Snapshot is what the API held at one time. It must not be changed.
-type Snapshot struct {
-	Peers          []*v1alpha1.BGPPeer
-	Advertisements []*v1alpha1.VIPAdvertisement
-	Secrets        []*corev1.Secret
-	// Node is nil if the API has none.
-	Node *corev1.Node
-	// Uninstalled says that anyvip is being removed from the cluster. All else is then empty.
-	Uninstalled bool
-}
-
 // Client follows the API.
 type Client struct {
 	Options
@@ -59,10 +49,7 @@ type Client struct {
 
 	ours, core, discovery, networking *rest.RESTClient
 
-	installation *installation
-
-	peers, advertisements, secrets, nodes *follower
-	snapshot                              atomic.Pointer[Snapshot]
+	snapshot atomic.Pointer[Snapshot]
 
 	mu     sync.Mutex
 	errors map[string]error // by what failed
@@ -72,25 +59,13 @@ type Client struct {
 // when Snapshot or Err may have changed.
 func Start(ctx context.Context, o Options, changed func()) *Client {
 	c := &Client{Options: o, changed: changed, errors: map[string]error{}}
-	c.peers = c.newFollower("bgppeers", &v1alpha1.BGPPeer{}, &v1alpha1.BGPPeerList{})
-	c.advertisements = c.newFollower("vipadvertisements", &v1alpha1.VIPAdvertisement{}, &v1alpha1.VIPAdvertisementList{})
-	c.peers.specOnly, c.advertisements.specOnly = true, true
-	c.secrets = c.newFollower("secrets", &corev1.Secret{}, &corev1.SecretList{})
-	c.nodes = c.newFollower("nodes", &corev1.Node{}, &corev1.NodeList{})
-	c.installation = c.newInstallation()
 	go func() {
 		for c.note("connect", c.connect()) != nil {
-			select {
-			case <-ctx.Done():
+			if !wake.Sleep(ctx, time.Second) {
 				return
-			case <-time.After(time.Second):
 			}
 		}
-		c.installation.follow(ctx, c.core, o.Namespace)
-		go c.peers.run(ctx, c.ours, "", "")
-		go c.advertisements.run(ctx, c.ours, "", "")
-		go c.secrets.run(ctx, c.core, o.Namespace, "")
-		go c.nodes.run(ctx, c.core, "", "metadata.name="+o.Node)
+		c.keepSnapshot(ctx)
 	}()
 	return c
 }
@@ -135,32 +110,6 @@ func (c *Client) connect() error {
 	c.discovery = client("/apis", discoveryv1.SchemeGroupVersion, runtime.ContentTypeProtobuf)
 	c.networking = client("/apis", networkingv1.SchemeGroupVersion, runtime.ContentTypeProtobuf)
 	return errors.Join(errs...)
-}
-
-// Snapshot returns nil until each kind has been listed, and then a new pointer after each change.
-func (c *Client) Snapshot() *Snapshot { return c.snapshot.Load() }
-
-func (c *Client) publish() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.installation.removed() {
-		c.snapshot.Store(&Snapshot{Uninstalled: true})
-		c.changed()
-		return
-	}
-	if !c.peers.synced.Load() || !c.advertisements.synced.Load() || !c.secrets.synced.Load() || !c.nodes.synced.Load() {
-		return
-	}
-	s := &Snapshot{
-		Peers:          items[*v1alpha1.BGPPeer](c.peers),
-		Advertisements: items[*v1alpha1.VIPAdvertisement](c.advertisements),
-		Secrets:        items[*corev1.Secret](c.secrets),
-	}
-	for _, node := range items[*corev1.Node](c.nodes) {
-		s.Node = node
-	}
-	c.snapshot.Store(s)
-	c.changed()
 }
 
 // Err says why the snapshot may be stale, or the BGPNodeState unwritten.

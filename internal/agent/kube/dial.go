@@ -35,7 +35,8 @@ func (d *dialer) install(config *rest.Config) {
 	}
 	config.Dial = func(ctx context.Context, network, server string) (conn net.Conn, err error) {
 		order := []bool{false}
-		if first := d.tryLocalFirst.Load(); verified {
+		if verified {
+			first := d.tryLocalFirst.Load()
 			order = []bool{first, !first}
 		}
 		for _, local := range order {

@@ -88,10 +88,7 @@ func (r *Reporter) run(ctx context.Context) {
 			pause = time.Second
 			next.Reset(0)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		wake.Sleep(ctx, pause)
 	}
 }
 
@@ -102,7 +99,8 @@ func (r *Reporter) write(ctx context.Context) error {
 	}
 	api, name := r.client.ours, r.client.Node
 	state := r.have
-	if r.have = nil; state == nil {
+	r.have = nil // It must be read again if the write fails.
+	if state == nil {
 		state = &v1alpha1.BGPNodeState{}
 		if err := api.Get().Resource(nodeStates).Name(name).Do(ctx).Into(state); err != nil && !apierrors.IsNotFound(err) {
 			return err

@@ -12,19 +12,20 @@ import (
 // findings lists what is wrong with a session, or says that nothing is.
 func (t trial) findings(host decide.Host, all []decide.Session, vips []decide.VIP) (findings []Finding) {
 	add := func(result Result, why reason.Why) {
-		if f := peerFinding(t.Session, result, why); !why.OK() && !slices.Contains(findings, f) {
+		f := peerFinding(t.Session, result, why)
+		if !why.OK() && !slices.Contains(findings, f) {
 			findings = append(findings, f)
 		}
 	}
 	switch s := t.status; {
-	case t.Held.Reason == reason.DuplicatePeer:
-		add(Skipped, t.Held)
+	case t.Blocked.Reason == reason.DuplicatePeer:
+		add(Skipped, t.Blocked)
 		return findings
 	case t.agent != nil:
 		add(t.judgeAgent())
 		return findings
-	case !t.Held.OK() || !s.Established:
-		add(Error, cmp.Or(t.Held, s.Why))
+	case !t.Blocked.OK() || !s.Established:
+		add(Error, cmp.Or(t.Blocked, s.Why))
 	default:
 		add(Warning, t.lacksBFD())
 		if t.Peer.GracefulRestartTime > 0 && !s.GracefulRestart {
@@ -41,12 +42,13 @@ func (t trial) findings(host decide.Host, all []decide.Session, vips []decide.VI
 		if !v.Excluded.OK() || !t.Selected(v.Advertisement) {
 			continue
 		}
-		path := t.Path(v.Advertisement, v.Address.Is4(), 0, nil)
-		if path != nil && t.status.Established {
-			add(Error, t.status.Cannot(v.Address.Is4(), path))
+		// Without the other sessions, only the lack of a next hop withholds a route.
+		hasNextHop := t.Withholds(v.Advertisement, v.Address.Is4(), nil).OK()
+		if hasNextHop && t.status.Established {
+			add(Error, t.PeerLacks(t.status, v.Address.Is4()))
 		}
 		switch why := t.Withholds(v.Advertisement, v.Address.Is4(), all); {
-		case !why.OK() && (path == nil || !willRoute):
+		case !why.OK() && (!hasNextHop || !willRoute):
 			add(Error, why)
 		case v.Address.Is4() && t.Link.StrictRPFilter && t.Link.Reach != decide.ReachDefault && !willRoute:
 			add(Warning, reason.Because(reason.ReversePathFilter,

@@ -20,12 +20,12 @@ import (
 // trial is a session and what came of opening it.
 type trial struct {
 	decide.Session
-	status bgp.Status
+	status decide.SessionState
 	// agent is set, and nothing is opened, if a running agent has the session.
 	agent *v1alpha1.SessionStatus
 }
 
-func (t trial) ours() bool { return t.Held.OK() && t.agent == nil }
+func (t trial) ours() bool { return t.Blocked.OK() && t.agent == nil }
 
 // connecting reports whether the first attempt, which has timeouts of its own, is still under way.
 func (t trial) connecting() bool { return t.status.Why.Reason == reason.Connecting }
@@ -33,7 +33,7 @@ func (t trial) connecting() bool { return t.status.Why.Reason == reason.Connecti
 // settled reports whether waiting longer could show nothing better.
 func (t trial) settled() bool {
 	if !t.ours() {
-		return t.Held.Reason != reason.NoNeighbor
+		return t.Blocked.Reason != reason.NoNeighbor
 	}
 	s := t.status
 	return s.Established && (!t.Peer.BFD.Enabled() || s.BFD == v1alpha1.BFDUp) && (!t.Peer.AcceptDefaultRoute || t.gotDefault())
@@ -44,23 +44,24 @@ func (t trial) gotDefault() bool { return t.status.Gateway4.IsValid() || t.statu
 // try opens the host's sessions with no routes, until all are settled or time is up.
 func try(ctx context.Context, config spec.Config, o Options, watcher *hostnet.Watcher, running []v1alpha1.SessionStatus) []trial {
 	speaker := bgp.NewSpeaker(bgp.Options{Node: o.Node.Name, Rival: hostnet.Rival, Changed: func() {}})
-	seen := map[decide.SessionID]bgp.Status{}
+	seen := map[decide.SessionID]decide.SessionState{}
 	var trials []trial
 	for deadline := time.Now().Add(o.Timeout); ; time.Sleep(10 * time.Millisecond) {
 		sessions := decide.Sessions(config.Peers, config.Secrets, o.Node, *watcher.Host())
 		watcher.SeekRouters(decide.UnnumberedLinks(sessions))
-		var targets []bgp.Target
+		announced := speaker.Announced()
+		var ours []decide.Session
 		trials = nil
 		for _, s := range sessions {
-			t := trial{Session: s, agent: heldBy(running, s)}
+			t := trial{Session: s, agent: agentsSession(running, s)}
 			if t.ours() {
-				targets = append(targets, bgp.Target{Session: s})
-				t.status = telling(seen[s.ID()], speaker.Status(s.ID()))
+				ours = append(ours, s)
+				t.status = mostTelling(seen[s.ID()], announced.Of(s))
 				seen[s.ID()] = t.status
 			}
 			trials = append(trials, t)
 		}
-		speaker.Set(targets)
+		speaker.Set(decide.Announcements{Sessions: ours})
 		awaited := func(t trial) bool { return t.connecting() || !t.settled() && time.Now().Before(deadline) }
 		if ctx.Err() != nil || !slices.ContainsFunc(trials, awaited) {
 			break
@@ -78,7 +79,7 @@ func try(ctx context.Context, config spec.Config, o Options, watcher *hostnet.Wa
 	return trials
 }
 
-func heldBy(running []v1alpha1.SessionStatus, s decide.Session) *v1alpha1.SessionStatus {
+func agentsSession(running []v1alpha1.SessionStatus, s decide.Session) *v1alpha1.SessionStatus {
 	for _, r := range running {
 		if r.Address == s.Remote.String() && (r.LocalAddress == "" || !s.Local.IsValid() || r.LocalAddress == s.Local.String()) {
 			return &r
@@ -87,9 +88,9 @@ func heldBy(running []v1alpha1.SessionStatus, s decide.Session) *v1alpha1.Sessio
 	return nil
 }
 
-// telling keeps the cause of a failure, since a switch that has stated one may just hang up on the
+// mostTelling keeps the cause of a failure, since a switch that has stated one may just hang up on the
 // attempts that follow.
-func telling(before, now bgp.Status) bgp.Status {
+func mostTelling(before, now decide.SessionState) decide.SessionState {
 	stated := before.Why.Reason == reason.WrongPeerASN || before.Why.Reason == reason.WrongLocalASN
 	if stated && !now.Established {
 		return before

@@ -25,9 +25,18 @@ import (
 // What the speaking agent serves on its control socket.
 const (
 	StatusRoute   = "GET /status"
-	HandOverRoute = "POST /handover" // the body is "api" if the asker uses the API
-	DrainRoute    = "POST /drain"    // the body is the reason, or empty to undrain
+	HandOverRoute = "POST /handover" // The body is AskerUsesAPI, or empty.
+	DrainRoute    = "POST /drain"    // The body is the reason, or empty to undrain.
 )
+
+// AskerUsesAPI is the body of a request for a hand-over by an agent that uses the API.
+const AskerUsesAPI = "api"
+
+// ErrOutranked refuses a hand-over for good. It travels as the status 409.
+var ErrOutranked = errors.New("the agent that speaks uses the API, and this one does not")
+
+// RequestTimeout is how long an agent may take to answer.
+const RequestTimeout = 4 * time.Second
 
 // What each agent serves on its probe socket, and the speaker beside its metrics.
 const (
@@ -66,6 +75,29 @@ func Listen(path string) (net.Listener, error) {
 	return l, nil
 }
 
+// Handle serves a route with a function of the request's body, which gives the reply or an error.
+func Handle(mux *http.ServeMux, route string, f func(ctx context.Context, body string) (any, error)) {
+	mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), RequestTimeout)
+		defer cancel()
+		var reply any
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 1024))
+		if err == nil {
+			reply, err = f(ctx, string(body))
+		}
+		switch {
+		case errors.Is(err, ErrOutranked):
+			http.Error(w, err.Error(), http.StatusConflict)
+		case err != nil:
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case reply == nil:
+			fmt.Fprintln(w, "ok")
+		default:
+			_ = json.NewEncoder(w).Encode(reply) // The client may have gone.
+		}
+	})
+}
+
 // Call sends body to a route on a socket, and returns the reply's body.
 func Call(ctx context.Context, socket, route, body string) ([]byte, error) {
 	method, path, _ := strings.Cut(route, " ")
@@ -73,7 +105,7 @@ func Call(ctx context.Context, socket, route, body string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{
+	client := http.Client{Timeout: RequestTimeout + time.Second, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return short(socket, func(name string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", name) })
@@ -89,6 +121,9 @@ func Call(ctx context.Context, socket, route, body string) ([]byte, error) {
 		return nil, fmt.Errorf("the agent at %s does not answer: %w", socket, errors.Unwrap(err))
 	}
 	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusConflict {
+		return nil, ErrOutranked
+	}
 	reply, err := io.ReadAll(resp.Body)
 	if err == nil && resp.StatusCode != http.StatusOK {
 		err = errors.New(strings.TrimSpace(string(reply)))
@@ -108,5 +143,23 @@ func Status(ctx context.Context, stateDir string) (status v1alpha1.NodeStatus, e
 // Drain drains the node, across restarts, until it is called with no reason.
 func Drain(ctx context.Context, stateDir, reason string) error {
 	_, err := Call(ctx, Socket(stateDir), DrainRoute, reason)
+	return err
+}
+
+// Agent is the agent that speaks for a state folder, as another agent sees it.
+type Agent struct{ StateDir string }
+
+// Status asks the agent for its status.
+func (a Agent) Status(ctx context.Context) (v1alpha1.NodeStatus, error) {
+	return Status(ctx, a.StateDir)
+}
+
+// HandOver asks the agent to give up the node.
+func (a Agent) HandOver(ctx context.Context, askerUsesAPI bool) error {
+	body := ""
+	if askerUsesAPI {
+		body = AskerUsesAPI
+	}
+	_, err := Call(ctx, Socket(a.StateDir), HandOverRoute, body)
 	return err
 }

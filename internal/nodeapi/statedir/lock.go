@@ -32,8 +32,8 @@ func (d *Dir) lock(name string, how int) (*os.File, error) {
 	return f, nil
 }
 
-// held reports whether anyone holds the named lock.
-func (d *Dir) held(name string, how int) bool {
+// isLocked reports whether anyone holds the named lock.
+func (d *Dir) isLocked(name string, how int) bool {
 	f, err := d.lock(name, how|unix.LOCK_NB)
 	if err == nil {
 		f.Close()
@@ -72,7 +72,7 @@ func (d *Dir) Acquire(ctx context.Context) (io.Closer, error) {
 func (d *Dir) acquire() (*os.File, error) {
 	for {
 		lock, err := d.lock(speakerLock, unix.LOCK_EX)
-		if err != nil || d.claimed.Load() || !d.held(nextLock, unix.LOCK_SH) {
+		if err != nil || d.claimed.Load() || !d.isLocked(nextLock, unix.LOCK_SH) {
 			return lock, err
 		}
 		// The lock was freed for another agent.
@@ -98,7 +98,7 @@ func (d *Dir) Claim() (release func()) {
 }
 
 // HasSpeaker reports whether an agent holds the lock.
-func (d *Dir) HasSpeaker() bool { return d.held(speakerLock, unix.LOCK_SH) }
+func (d *Dir) HasSpeaker() bool { return d.isLocked(speakerLock, unix.LOCK_SH) }
 
 // HasWaiter reports whether another agent is ready to take the lock.
-func (d *Dir) HasWaiter() bool { return d.held(waitingLock, unix.LOCK_EX) }
+func (d *Dir) HasWaiter() bool { return d.isLocked(waitingLock, unix.LOCK_EX) }

@@ -78,7 +78,26 @@ func (e Errors) Error() string {
 
 // Load reads and validates files, and the *.yaml, *.yml and *.json files
 // directly inside folders. It returns objects only if all are valid.
-func Load(paths ...string) (*Objects, error) {
+func Load(paths ...string) (*Objects, error) { return load(paths, nil).result() }
+
+// LoadValidFiles is Load, but if some files have faults, it also returns the objects of the
+// others. A file counts whole or not at all, since the edits in one save may depend on each other.
+func LoadValidFiles(paths ...string) (*Objects, error) {
+	l := load(paths, nil)
+	objects, err := l.result()
+	if err == nil {
+		return objects, nil
+	}
+	for _, fault := range l.errs {
+		l.faulty[fault.File] = true
+	}
+	if rest, restErr := load(paths, l.faulty).result(); restErr == nil {
+		return rest, err
+	}
+	return &Objects{}, err
+}
+
+func load(paths []string, skip map[string]bool) *loader {
 	l := newLoader(maxConfigSize)
 	for _, path := range paths {
 		files, err := list(path)
@@ -86,8 +105,8 @@ func Load(paths ...string) (*Objects, error) {
 			l.fileError(path, err)
 		}
 		for _, file := range files {
-			if l.full() {
-				break
+			if l.full() || skip[file] {
+				continue
 			}
 			f, err := os.Open(file)
 			if err != nil {
@@ -98,7 +117,7 @@ func Load(paths ...string) (*Objects, error) {
 			f.Close()
 		}
 	}
-	return l.result()
+	return l
 }
 
 // Parse is Load for one stream, which errors call name.
@@ -132,9 +151,12 @@ func list(path string) ([]string, error) {
 type loader struct {
 	objects Objects
 	errs    Errors
-	seen    map[string]string // "Kind/name", or a VIP and its nodes, to where it first stood
-	count   int
-	tally   spec.Tally
+	// seen says where each "Kind/name", and each VIP with its nodes, first stood.
+	seen map[string]Error
+	// faulty has the files that define something which a later file defines again.
+	faulty map[string]bool
+	count  int
+	tally  spec.Tally
 	// size is that of the files so far, with their aliases written out.
 	size, limit int
 	// wholeCluster lets other programs' objects by.
@@ -142,13 +164,14 @@ type loader struct {
 }
 
 func newLoader(limit int) *loader {
-	return &loader{limit: limit, objects: Objects{Config: spec.Config{Secrets: spec.Secrets{}}}, seen: map[string]string{}}
+	return &loader{limit: limit, objects: Objects{Config: spec.Config{Secrets: spec.Secrets{}}}, seen: map[string]Error{}, faulty: map[string]bool{}}
 }
 
 func (l *loader) result() (*Objects, error) {
 	if len(l.errs) > maxErrors {
 		return nil, append(l.errs[:maxErrors], Error{Cause: fmt.Sprintf("only the first %d faults are shown", maxErrors)})
-	} else if len(l.errs) > 0 {
+	}
+	if len(l.errs) > 0 {
 		return nil, l.errs
 	}
 	return &l.objects, nil
@@ -164,7 +187,8 @@ func (l *loader) fileError(file string, err error) {
 		err = pathErr.Err
 	}
 	fault, ok := errors.AsType[Error](err)
-	if fault.File = file; !ok {
+	fault.File = file
+	if !ok {
 		fault.Cause = err.Error()
 	}
 	l.errs = append(l.errs, fault)
@@ -172,7 +196,8 @@ func (l *loader) fileError(file string, err error) {
 
 // grow counts n more bytes of input.
 func (l *loader) grow(n int) error {
-	if l.size += n; l.size > l.limit {
+	l.size += n
+	if l.size > l.limit {
 		return fmt.Errorf("the configuration is larger than the limit of %d MiB", l.limit>>20)
 	}
 	return nil
@@ -205,7 +230,8 @@ func (l *loader) read(file string, r io.Reader) {
 
 // blameNoBreakSpace names a cause that cannot be seen, if the file has added errors to those before.
 func (l *loader) blameNoBreakSpace(file string, data []byte, before int) {
-	if head, _, found := bytes.Cut(data, []byte("\u00a0")); found && len(l.errs) > before {
+	head, _, found := bytes.Cut(data, []byte("\u00a0"))
+	if found && len(l.errs) > before {
 		l.errs = slices.Insert(l.errs, before, Error{
 			File: file, Line: 1 + bytes.Count(head, []byte("\n")),
 			Cause: "has a no-break space (U+00A0), as pasted from a web page: YAML needs plain spaces",

@@ -30,14 +30,16 @@ func (l *loader) object(file string, node *yaml.Node, value any) {
 	fields, _ := value.(map[string]any)
 	kind, _ := fields["kind"].(string)
 	meta, _ := fields["metadata"].(map[string]any)
-	if o.id = kind; meta["name"] != nil {
+	o.id = kind
+	if meta["name"] != nil {
 		o.id = fmt.Sprintf("%s/%v", kind, meta["name"])
 	}
 	delete(fields, "status") // as "kubectl get -o yaml" prints it
 	if l.wholeCluster && o.passOver(kind, fields) {
 		return
 	}
-	if l.count++; l.count > maxObjects {
+	l.count++
+	if l.count > maxObjects {
 		o.fail(node.Line, "", "there are more objects than the limit of %d", maxObjects)
 		return
 	}
@@ -61,7 +63,8 @@ func (l *loader) object(file string, node *yaml.Node, value any) {
 }
 
 func (o *object) fail(line int, path, format string, args ...any) {
-	if o.failed = true; len(o.errs) <= maxErrors {
+	o.failed = true
+	if len(o.errs) <= maxErrors {
 		o.errs = append(o.errs, Error{File: o.file, Line: line, Object: brief(o.id), Field: brief(path), Cause: brief(fmt.Sprintf(format, args...))})
 	}
 }
@@ -113,10 +116,11 @@ func (o *object) accept(errs field.ErrorList) bool {
 // claim fails the field at path if key has been claimed before.
 func (o *object) claim(key, path, cause string) {
 	if where, ok := o.seen[key]; ok {
-		o.fail(o.line(path), path, "%s at %s", cause, where)
+		o.fail(o.line(path), path, "%s at %s:%d", cause, where.File, where.Line)
+		o.faulty[where.File] = true
 		return
 	}
-	o.seen[key] = fmt.Sprintf("%s:%d", o.file, o.line(path))
+	o.seen[key] = Error{File: o.file, Line: o.line(path)}
 }
 
 func (o *object) peer(fields map[string]any) {
@@ -125,7 +129,8 @@ func (o *object) peer(fields map[string]any) {
 		return
 	}
 	obj.Generation = 0
-	if peer, errs := spec.ParsePeer(&obj); o.accept(append(errs, o.tally.Peer()...)) {
+	peer, errs := spec.ParsePeer(&obj)
+	if o.accept(append(errs, o.tally.Peer()...)) {
 		o.objects.Peers = append(o.objects.Peers, obj)
 		o.objects.Config.Peers = append(o.objects.Config.Peers, peer)
 	}

@@ -22,8 +22,6 @@ import (
 const (
 	// dialTimeout covers one repeated SYN. A fresh dial finds a returning switch sooner than TCP's back-off.
 	dialTimeout = 1500 * time.Millisecond
-	// networkControl is DSCP CS6, which switches protect in their queues.
-	networkControl = 0xc0
 )
 
 // conn carries BGP messages over TCP.
@@ -35,7 +33,7 @@ type conn struct {
 	written       atomic.Uint64 // bytes
 
 	// Set once OPENs have been exchanged.
-	offer         Offer
+	capabilities  decide.Capabilities
 	localASN      uint32
 	ibgp          bool
 	holdTime      time.Duration
@@ -44,7 +42,7 @@ type conn struct {
 
 func dial(ctx context.Context, p decide.Session) (*conn, error) {
 	d := net.Dialer{Timeout: dialTimeout, KeepAlive: -1, Control: rawsock.Control(func(fd int) error {
-		return errors.Join(markControlTraffic(fd, p.Remote), setPassword(fd, p.Remote, p.Password))
+		return errors.Join(rawsock.MarkControlTraffic(fd, p.Remote), setPassword(fd, p.Remote, p.Password))
 	})}
 	if p.Local.IsValid() {
 		d.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(p.Local, 0))
@@ -60,15 +58,6 @@ func dial(ctx context.Context, p decide.Session) (*conn, error) {
 		remote:   p.Remote,
 		holdTime: p.Peer.HoldTime,
 	}, nil
-}
-
-// markControlTraffic sends with a TTL of 255, which BFD and TTL security both demand.
-func markControlTraffic(fd int, remote netip.Addr) error {
-	level, ttl, class := unix.IPPROTO_IP, unix.IP_TTL, unix.IP_TOS
-	if remote.Is6() {
-		level, ttl, class = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, unix.IPV6_TCLASS
-	}
-	return errors.Join(unix.SetsockoptInt(fd, level, ttl, 255), unix.SetsockoptInt(fd, level, class, networkControl))
 }
 
 // read returns the body of the next message, waiting at most timeout unless that is 0.
@@ -92,10 +81,11 @@ func (c *conn) decode() (wire.BGPBody, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := wire.ParseBGPBody(header, body, &wire.MarshallingOption{Use2ByteAS: !c.offer.fourByteASN})
+	m, err := wire.ParseBGPBody(header, body, &wire.MarshallingOption{Use2ByteAS: !c.capabilities.FourByteASN})
 	if err != nil && header.Type == wire.BGP_MSG_UPDATE {
 		return &wire.BGPUpdate{}, nil // a route that we would not use is no reason to withdraw ours
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if n, ok := m.Body.(*wire.BGPNotification); ok {
@@ -144,7 +134,7 @@ func (c *conn) sendWithin(timeout time.Duration, messages ...*wire.BGPMessage) e
 func (c *conn) acknowledged(n uint64) bool {
 	queued := -1
 	err := rawsock.Do(c.tcp, func(fd int) (err error) {
-		queued, err = unix.IoctlGetInt(fd, ioctlUnsent)
+		queued, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ)
 		return err
 	})
 	return err == nil && uint64(queued) <= c.written.Load()-n

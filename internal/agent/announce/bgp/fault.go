@@ -39,8 +39,6 @@ var (
 	}
 )
 
-func explain(err error) reason.Why { return asFault(err).Why }
-
 func asFault(err error) *fault {
 	if f, ok := errors.AsType[*fault](err); ok {
 		return f

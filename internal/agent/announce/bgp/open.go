@@ -70,12 +70,13 @@ func (c *conn) handshake(p decide.Session, id netip.Addr, restarting bool) error
 	if why := wrongASN(asn, p); !why.OK() {
 		return &fault{why, wire.BGP_ERROR_OPEN_MESSAGE_ERROR, wire.BGP_ERROR_SUB_BAD_PEER_AS}
 	}
-	c.offer = readOffer(theirs, asn)
-	c.offer.GracefulRestart = c.offer.GracefulRestart && p.Peer.GracefulRestartTime > 0
+	c.capabilities = readCapabilities(theirs, asn)
+	c.capabilities.GracefulRestart = c.capabilities.GracefulRestart && p.Peer.GracefulRestartTime > 0
 
 	// A peer that rejects our OPEN says so next, and that is the error to report.
 	sendErr := c.send(wire.NewBGPKeepAliveMessage())
-	if m, err = c.read(c.holdTime); err != nil {
+	m, err = c.read(c.holdTime)
+	if err != nil {
 		return err
 	}
 	if _, ok := m.(*wire.BGPKeepAlive); !ok {
@@ -131,8 +132,8 @@ func twoByte(asn uint32) uint16 {
 	return uint16(asn)
 }
 
-func readOffer(m *wire.BGPOpen, asn uint32) Offer {
-	o := Offer{ASN: asn}
+func readCapabilities(m *wire.BGPOpen, asn uint32) decide.Capabilities {
+	o := decide.Capabilities{ASN: asn}
 	multiprotocol := false
 	for _, param := range m.OptParams {
 		caps, ok := param.(*wire.OptionParameterCapability)
@@ -146,7 +147,7 @@ func readOffer(m *wire.BGPOpen, asn uint32) Offer {
 				o.IPv4 = o.IPv4 || c.CapValue == wire.RF_IPv4_UC
 				o.IPv6 = o.IPv6 || c.CapValue == wire.RF_IPv6_UC
 			case *wire.CapFourOctetASNumber:
-				o.fourByteASN = true
+				o.FourByteASN = true
 			case *wire.CapGracefulRestart:
 				o.GracefulRestart = true
 			case *wire.CapExtendedNexthop:

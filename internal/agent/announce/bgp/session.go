@@ -3,13 +3,14 @@ package bgp
 import (
 	"context"
 	"errors"
-	"maps"
+	"reflect"
 	"sync"
 	"time"
 
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/agent/announce/bfd"
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
@@ -32,20 +33,18 @@ type session struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	wake wake.Signal
-	bfd  *bfdSession // nil until BGP first comes up, which shows that the address pair is ours
+	// bfd is nil until BGP first comes up, which shows that the pair of addresses is ours.
+	bfd     *bfd.Session
+	bfdPath bfd.Path
 
-	mu                 sync.Mutex
-	target             Target
-	version, delivered uint64 // of target
-	status             Status
+	mu        sync.Mutex
+	target    target
+	delivered uint64 // The latest revision that the peer has received.
+	state     decide.SessionState
 }
 
-func connecting() Status {
-	return Status{Why: reason.Because(reason.Connecting, "connecting"), BFD: v1alpha1.BFDDown}
-}
-
-func newSession(options Options, t Target) *session {
-	s := &session{Options: options, target: t, status: connecting(), wake: wake.New()}
+func newSession(options Options, t target) *session {
+	s := &session{Options: options, target: t, state: decide.Connecting, wake: wake.New()}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	return s
 }
@@ -59,30 +58,29 @@ func needsReset(a, b decide.Session) bool {
 	return a.Password != b.Password || fixed(a.Peer.SessionOptions) != fixed(b.Peer.SessionOptions)
 }
 
-func (s *session) set(t Target) {
+func (s *session) set(t target) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.target
 	s.target = t
-	if needsReset(old.Session, t.Session) || old.Peer.BFD != t.Peer.BFD || old.Partial != t.Partial ||
-		!maps.EqualFunc(old.Routes, t.Routes, (*decide.Path).Equal) {
-		s.version++
+	if t.Intents != old.Intents || t.Revision != old.Revision || t.Loading != old.Loading ||
+		t.HandOverStep != old.HandOverStep || !reflect.DeepEqual(t.Sessions, old.Sessions) {
 		s.wake.Send()
 	}
 }
 
-func (s *session) current() (Target, uint64) {
+func (s *session) current() target {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.target, s.version
+	return s.target
 }
 
-// update changes the status under the lock, and tells the owner.
-func (s *session) update(change func(*Status)) {
+// update changes the state under the lock, and tells the owner.
+func (s *session) update(change func(*decide.SessionState)) {
 	s.mu.Lock()
-	before := s.status
-	change(&s.status)
-	changed := s.status != before
+	state, delivered := s.state, s.delivered
+	change(&s.state)
+	changed := s.state != state || s.delivered != delivered
 	s.mu.Unlock()
 	if changed {
 		s.Changed()
@@ -90,46 +88,49 @@ func (s *session) update(change func(*Status)) {
 }
 
 func (s *session) run(notBefore time.Time) {
-	s.update(func(st *Status) { st.Since = time.Now() })
+	s.update(func(state *decide.SessionState) { state.Since = time.Now() })
 	restarting := true
 	for retry := firstRetry; s.ctx.Err() == nil; retry = min(2*retry, lastRetry) {
 		select {
 		case <-time.After(time.Until(notBefore)):
 		case <-s.ctx.Done():
 		}
-		t, _ := s.current()
-		c, err := open(s.ctx, t.Session, s.Options, restarting)
+		tried := s.current().Session
+		c, err := open(s.ctx, tried, s.Options, restarting)
 		if err == nil {
 			began := time.Now()
-			err = s.serve(c, t.Session)
+			err = s.serve(c, tried)
 			c.close(err)
-			if restarting, notBefore = false, time.Now().Add(cleanUpTime); time.Since(began) > lastRetry {
+			restarting = false
+			notBefore = time.Now().Add(cleanUpTime)
+			if time.Since(began) > lastRetry {
 				retry = firstRetry
 			}
 		}
 		if s.ctx.Err() != nil {
 			break
 		}
-		s.update(func(st *Status) {
-			if st.Established {
-				*st = Status{Since: time.Now(), BFD: st.BFD}
+		s.update(func(state *decide.SessionState) {
+			if state.Established {
+				*state = decide.SessionState{Since: time.Now(), BFD: state.BFD}
 			}
-			st.Why = explain(err)
+			state.Why = asFault(err).Why
 		})
-		s.pause(retry, t.Session)
+		s.pause(retry, tried)
 	}
-	if s.bfd != nil {
-		t, _ := s.current()
-		s.bfd.close(errors.Is(context.Cause(s.ctx), errHandOver), t.Peer.GracefulRestartTime)
+	switch {
+	case s.bfd == nil:
+	case errors.Is(context.Cause(s.ctx), errHandOver):
+		s.bfd.HandOver(s.current().Peer.GracefulRestartTime)
+	default:
+		s.bfd.Close()
 	}
 }
 
 // pause waits before the next attempt, unless the settings that were tried change.
 func (s *session) pause(d time.Duration, tried decide.Session) {
-	for timeout := time.After(d); ; {
-		if t, _ := s.current(); needsReset(tried, t.Session) {
-			return
-		}
+	timeout := time.After(d)
+	for !needsReset(tried, s.current().Session) {
 		select {
 		case <-s.wake:
 		case <-timeout:
@@ -142,8 +143,8 @@ func (s *session) pause(d time.Duration, tried decide.Session) {
 
 // serve runs an established session, and returns what ended it.
 func (s *session) serve(c *conn, opened decide.Session) error {
-	s.update(func(st *Status) {
-		*st = Status{Established: true, Since: time.Now(), BFD: st.BFD, Offer: c.offer, Local: c.local}
+	s.update(func(state *decide.SessionState) {
+		*state = decide.SessionState{Established: true, Since: time.Now(), BFD: state.BFD, Capabilities: c.capabilities, Local: c.local}
 	})
 	refresh, readErr := wake.New(), make(chan error, 1)
 	go func() { readErr <- s.receive(c, refresh) }()
@@ -151,60 +152,53 @@ func (s *session) serve(c *conn, opened decide.Session) error {
 	defer keepalive.Stop()
 
 	out := newSender(c)
-	var bfdDown <-chan struct{}
+	var bfdFailed <-chan struct{}
 	var bfdTimers *spec.BFD
-	// A version is delivered once the peer has the bytes up to mark, whatever a feed has added since.
-	var marked, mark uint64
-	var acked <-chan time.Time
+	// A revision is delivered once the peer has the bytes up to its end, whatever has been sent since.
+	var revision, revisionEnd uint64
+	var checkAck <-chan time.Time
+	s.wake.Send()
 	for {
-		t, version := s.current()
-		if needsReset(opened, t.Session) {
-			return errReconfigured
-		}
-		if mark == 0 {
-			t.Feed.rewind()
-		}
-		if err := out.sync(t); err != nil {
-			return err
-		}
-		if mark == 0 || marked != version {
-			marked, mark, acked = version, c.written.Load(), time.After(0)
-		}
-		if bfdTimers == nil || *bfdTimers != t.Peer.BFD {
-			bfdTimers, bfdDown = &t.Peer.BFD, s.watchPath(c, t.Session)
-		}
-		for due := false; !due; {
-			select {
-			case <-s.wake:
-				due = true
-			case <-t.Feed.changes():
-				due = true
-			case <-refresh:
-				out.resend(t.Feed)
-				due = true
-			case <-acked:
-				if !c.acknowledged(mark) {
-					acked = time.After(ackPoll)
-					continue
-				}
-				s.mu.Lock()
-				s.delivered = version
-				s.mu.Unlock()
-				s.Changed()
-			case <-keepalive.C:
-				if err := c.send(wire.NewBGPKeepAliveMessage()); err != nil {
-					return err
-				}
-			case <-bfdDown:
-				return errBFDDown
-			case err := <-readErr:
-				return err
-			case <-s.ctx.Done():
-				if errors.Is(context.Cause(s.ctx), errHandOver) && !c.offer.GracefulRestart {
-					out.stepAside(t.Session)
-				}
-				return context.Cause(s.ctx)
+		select {
+		case <-s.wake:
+			t := s.current()
+			if needsReset(opened, t.Session) {
+				return errReconfigured
 			}
+			more, err := out.sendRound(t)
+			if err != nil {
+				return err
+			}
+			if more {
+				s.wake.Send()
+			}
+			if t.Revision != revision {
+				revision, revisionEnd = t.Revision, c.written.Load()
+				checkAck = time.After(0)
+			}
+			if bfdTimers == nil || *bfdTimers != t.Peer.BFD {
+				bfdTimers = new(t.Peer.BFD)
+				bfdFailed = s.watchPath(c, t.Session)
+			}
+		case <-refresh:
+			out.resend()
+			s.wake.Send()
+		case <-checkAck:
+			if c.acknowledged(revisionEnd) {
+				s.update(func(*decide.SessionState) { s.delivered = revision })
+			} else {
+				checkAck = time.After(ackPoll)
+			}
+		case <-keepalive.C:
+			if err := c.send(wire.NewBGPKeepAliveMessage()); err != nil {
+				return err
+			}
+		case <-bfdFailed:
+			return errBFDDown
+		case err := <-readErr:
+			return err
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
 		}
 	}
 }
@@ -212,15 +206,15 @@ func (s *session) serve(c *conn, opened decide.Session) error {
 // receive reads until the connection fails.
 func (s *session) receive(c *conn, refresh wake.Signal) error {
 	for {
-		m, err := c.read(c.holdTime)
+		message, err := c.read(c.holdTime)
 		if err != nil {
 			return err
 		}
-		switch body := m.(type) {
+		switch body := message.(type) {
 		case *wire.BGPUpdate:
-			s.update(func(st *Status) {
-				if st.Established && !c.closed.Load() {
-					noteDefaults(body, c.remote, st)
+			s.update(func(state *decide.SessionState) {
+				if state.Established && !c.closed.Load() {
+					noteDefaults(body, c.remote, state)
 				}
 			})
 		case *wire.BGPRouteRefresh:
@@ -231,26 +225,28 @@ func (s *session) receive(c *conn, refresh wake.Signal) error {
 	}
 }
 
-// watchPath brings BFD in line with p, and returns a channel that signals its failure.
-func (s *session) watchPath(c *conn, p decide.Session) <-chan struct{} {
-	if s.bfd != nil && (!p.Peer.BFD.Enabled() || s.bfd.local != c.local || s.bfd.multihop != p.Peer.Multihop) {
-		s.bfd.close(false, 0)
+// watchPath brings BFD in line with the session's settings, and returns a channel that signals its failure.
+func (s *session) watchPath(c *conn, settings decide.Session) <-chan struct{} {
+	path, timers := bfd.Path{Local: c.local, Remote: settings.Remote, Multihop: settings.Peer.Multihop}, settings.Peer.BFD
+	if s.bfd != nil && (!timers.Enabled() || s.bfdPath != path) {
+		s.bfd.Close()
 		s.bfd = nil
 	}
 	var why reason.Why
-	if s.bfd == nil && p.Peer.BFD.Enabled() {
+	if s.bfd == nil && timers.Enabled() {
 		var err error
-		s.bfd, err = startBFD(c.local, p, func(state v1alpha1.BFDState) {
-			s.update(func(st *Status) { st.BFD = state })
+		s.bfdPath = path
+		s.bfd, err = bfd.Start(path, timers, func(bfdState v1alpha1.BFDState) {
+			s.update(func(state *decide.SessionState) { state.BFD = bfdState })
 		})
 		if err != nil {
 			why = reason.Because(reason.BFDPortInUse,
-				"BFD is not running (%v): if another speaker, such as FRR's bfdd, holds its port, set bfd.enabled: false or relay through that speaker", err)
+				"BFD is not running (%v): if another speaker, such as FRR's bfdd, holds its port, set bfd.enabled: false or relay through that speaker", withoutPorts(err))
 		}
 	}
-	s.update(func(st *Status) { st.Why = why })
+	s.update(func(state *decide.SessionState) { state.Why = why })
 	if s.bfd == nil {
 		return nil
 	}
-	return s.bfd.watch(p.Peer.BFD)
+	return s.bfd.Watch(timers)
 }

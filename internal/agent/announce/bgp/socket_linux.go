@@ -6,8 +6,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const ioctlUnsent = unix.SIOCOUTQ
-
 // setPassword signs the socket's segments to remote with TCP-MD5 (RFC 2385).
 func setPassword(fd int, remote netip.Addr, password string) error {
 	if password == "" {

@@ -15,7 +15,9 @@ import (
 	"time"
 
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"anyvip.dev/anyvip/internal/agent/announce"
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
@@ -28,7 +30,7 @@ type fakePeer struct {
 	*conn
 	t       *testing.T
 	speaker *Speaker
-	target  Target
+	target  target
 }
 
 // connect establishes a session from a new Speaker, in AS 4200000001, that starts with no End-of-RIB.
@@ -40,9 +42,11 @@ func connect(t *testing.T, caps ...wire.ParameterCapabilityInterface) *fakePeer 
 	defer l.Close()
 	at := l.Addr().(*net.TCPAddr).AddrPort()
 	p := &fakePeer{t: t, speaker: NewSpeaker(Options{Changed: func() {}, Rival: func(netip.Addr, netip.AddrPort) string { return "" }})}
-	p.target = Target{Partial: true, Session: decide.Session{Remote: at.Addr().Unmap(), Peer: spec.Peer{
-		SessionOptions: spec.SessionOptions{Port: at.Port(), LocalASN: 4200000001, HoldTime: time.Minute, KeepaliveTime: time.Hour},
-	}}}
+	p.target.Loading = true
+	p.target.Session = decide.Session{
+		Remote: at.Addr().Unmap(), NextHop4: netip.MustParseAddr("10.1.0.11"), NextHop6: netip.MustParseAddr("fe80::b"),
+		Peer: spec.Peer{SessionOptions: spec.SessionOptions{Port: at.Port(), LocalASN: 4200000001, HoldTime: time.Minute, KeepaliveTime: time.Hour}},
+	}
 	p.set(nil)
 	t.Cleanup(p.speaker.Close)
 	tcp, err := l.AcceptTCP()
@@ -54,7 +58,7 @@ func connect(t *testing.T, caps ...wire.ParameterCapabilityInterface) *fakePeer 
 	open, _ := wire.NewBGPOpenMessage(65001, 90, netip.MustParseAddr("10.1.0.1"), nil)
 	if caps != nil {
 		open.Body.(*wire.BGPOpen).OptParams = []wire.OptionParameterInterface{wire.NewOptionParameterCapability(caps)}
-		p.offer.fourByteASN = true
+		p.capabilities.FourByteASN = true
 	}
 	p.say(open, wire.NewBGPKeepAliveMessage())
 	next[*wire.BGPOpen](p)
@@ -68,9 +72,13 @@ func dualStack() []wire.ParameterCapabilityInterface {
 	}
 }
 
-func (p *fakePeer) set(routes decide.Table) {
-	p.target.Routes = routes
-	p.speaker.Set([]Target{p.target})
+type routes = map[netip.Prefix][]announce.Intent
+
+// set changes some routes, and leaves the others.
+func (p *fakePeer) set(changes routes) {
+	p.target.Sessions = []decide.Session{p.target.Session}
+	p.target.Intents = p.target.Intents.With(changes)
+	p.speaker.Set(p.target.Announcements)
 }
 
 func (p *fakePeer) say(messages ...*wire.BGPMessage) {
@@ -90,17 +98,18 @@ func next[T wire.BGPBody](p *fakePeer) T {
 	return body
 }
 
-func (p *fakePeer) await(what string, ok func(Status) bool) {
+func (p *fakePeer) await(what string, ok func(decide.SessionState) bool) {
 	p.t.Helper()
-	for end := time.Now().Add(time.Minute); !ok(p.speaker.Status(p.target.ID())); time.Sleep(time.Millisecond) {
+	for end := time.Now().Add(time.Minute); !ok(p.speaker.Announced().Of(p.target.Session)); time.Sleep(time.Millisecond) {
 		if time.Now().After(end) {
-			p.t.Fatalf("waiting for %s: %+v", what, p.speaker.Status(p.target.ID()))
+			p.t.Fatalf("waiting for %s: %+v", what, p.speaker.Announced().Of(p.target.Session))
 		}
 	}
 }
 
-func path4() *decide.Path {
-	return &decide.Path{NextHop: netip.MustParseAddr("10.1.0.11"), ASPath: []uint32{4200000001}}
+// static returns a new intent of a static VIP, which is equal to any other on the wire.
+func static() []announce.Intent {
+	return []announce.Intent{{Advertisement: &spec.Advertisement{Peers: labels.Everything()}}}
 }
 
 func host4(n int) netip.Prefix {
@@ -109,12 +118,12 @@ func host4(n int) netip.Prefix {
 
 func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
 	p := connect(t, dualStack()...)
-	p.set(decide.Table{host4(1): path4()})
+	p.set(routes{host4(1): static()})
 	if u := next[*wire.BGPUpdate](p); len(u.NLRI) != 1 {
 		t.Fatalf("got %+v", u)
 	}
-	p.target.Partial = false
-	p.set(decide.Table{host4(1): path4(), host4(2): path4()})
+	p.target.Loading = false
+	p.set(routes{host4(1): static(), host4(2): static()})
 	if u := next[*wire.BGPUpdate](p); len(u.NLRI) != 1 || u.NLRI[0].NLRI.String() != "10.0.0.2/32" {
 		t.Fatalf("got %+v", u)
 	}
@@ -123,7 +132,7 @@ func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
 			t.Fatalf("want End-of-RIB for %v", want)
 		}
 	}
-	p.set(decide.Table{host4(2): path4()})
+	p.set(routes{host4(1): nil})
 	if u := next[*wire.BGPUpdate](p); len(u.NLRI) != 0 || len(u.WithdrawnRoutes) != 1 || u.WithdrawnRoutes[0].NLRI.String() != "10.0.0.1/32" {
 		t.Fatalf("got %+v", u)
 	}
@@ -131,9 +140,13 @@ func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
 	if u := next[*wire.BGPUpdate](p); len(u.NLRI) != 1 || u.NLRI[0].NLRI.String() != "10.0.0.2/32" {
 		t.Fatalf("after a refresh: got %+v", u)
 	}
-	p.speaker.HandOver()
-	next[*wire.BGPUpdate](p) // the small step
+	p.target.HandOverStep = announce.Lengthened
+	p.set(nil)
+	next[*wire.BGPUpdate](p)
+	p.target.HandOverStep = announce.LeastPreferred
+	p.set(nil)
 	u := next[*wire.BGPUpdate](p)
+	p.speaker.HandOver()
 	if len(u.NLRI) != 1 || !strings.Contains(fmt.Sprint(u.PathAttributes), "planned-shut") {
 		t.Errorf("with no graceful restart, a hand-over must first lower the route: got %+v", u)
 	}
@@ -144,13 +157,13 @@ func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
 
 func TestLargestUpdatesFit(t *testing.T) {
 	p := connect(t, dualStack()...)
-	path := &decide.Path{
-		NextHop: netip.MustParseAddr("fe80::b"), ASPath: slices.Repeat([]uint32{4200000001}, 64), Bandwidth: 1,
-		Communities: make([]uint32, 33), LargeCommunities: make([][3]uint32, 32),
-	}
-	routes := decide.Table{}
+	// The lowest step gives the longest AS path, and one more community.
+	largest := []announce.Intent{{Weight: 1, Step: announce.LeastPreferred, Advertisement: &spec.Advertisement{
+		Peers: labels.Everything(), Communities: make([]uint32, 32), LargeCommunities: make([][3]uint32, 32),
+	}}}
+	routes := routes{}
 	for i := range 1000 {
-		routes[netip.PrefixFrom(netip.AddrFrom16([16]byte{0x20, 1, 14: byte(i >> 8), 15: byte(i)}), 128)] = path
+		routes[netip.PrefixFrom(netip.AddrFrom16([16]byte{0x20, 1, 14: byte(i >> 8), 15: byte(i)}), 128)] = largest
 	}
 	p.set(routes)
 	for got := 0; got < len(routes); {
@@ -165,7 +178,7 @@ func TestLargestUpdatesFit(t *testing.T) {
 func TestPeerWithNoCapabilities(t *testing.T) {
 	p := connect(t)
 	v6 := netip.MustParsePrefix("2001:db8::1/128")
-	p.set(decide.Table{host4(1): path4(), v6: {NextHop: netip.MustParseAddr("2001:db8:1::b")}})
+	p.set(routes{host4(1): static(), v6: static()})
 	var got []uint32
 	for _, attr := range next[*wire.BGPUpdate](p).PathAttributes {
 		switch a := attr.(type) {
@@ -178,7 +191,7 @@ func TestPeerWithNoCapabilities(t *testing.T) {
 	if !slices.Equal(got, []uint32{wire.AS_TRANS, 4200000001}) {
 		t.Errorf("AS_PATH and AS4_PATH: %v", got)
 	}
-	p.await("the missing family", func(s Status) bool { return s.Cannot(false, &decide.Path{}).Reason == reason.FamilyMissing })
+	p.await("the missing family", func(s decide.SessionState) bool { return p.target.PeerLacks(s, false).Reason == reason.FamilyMissing })
 }
 
 func TestHalfAMillionRoutesAreNotKept(t *testing.T) {
@@ -189,14 +202,14 @@ func TestHalfAMillionRoutesAreNotKept(t *testing.T) {
 		runtime.ReadMemStats(&m)
 		return int(m.HeapAlloc)
 	}
-	before, out := heap(), &sender{conn: p.conn}
-	announce := func(prefixes ...netip.Prefix) {
+	before := heap()
+	send := func(prefixes ...netip.Prefix) {
 		var nlris []wire.PathNLRI
 		for _, prefix := range prefixes {
 			nlri, _ := wire.NewIPAddrPrefix(prefix)
 			nlris = append(nlris, wire.PathNLRI{NLRI: nlri})
 		}
-		m, err := out.update(batch{path4(), wire.RF_IPv4_UC}, nlris)
+		m, err := p.update(batch{&path{nextHop: p.target.NextHop4, asPath: []uint32{4200000001}}, wire.RF_IPv4_UC}, nlris)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -207,10 +220,10 @@ func TestHalfAMillionRoutesAreNotKept(t *testing.T) {
 		for j := range 500 {
 			prefixes = append(prefixes, host4(i*500+j))
 		}
-		announce(prefixes...)
+		send(prefixes...)
 	}
-	announce(netip.MustParsePrefix("0.0.0.0/0"))
-	p.await("the default route", func(s Status) bool { return s.Gateway4 == p.target.Remote })
+	send(netip.MustParsePrefix("0.0.0.0/0"))
+	p.await("the default route", func(s decide.SessionState) bool { return s.Gateway4 == p.target.Remote })
 	if grown := heap() - before; grown > 1<<20 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
@@ -232,21 +245,21 @@ func TestRouterIDsWithoutIPv4(t *testing.T) {
 func FuzzPeerInput(f *testing.F) {
 	open, _ := openMessage(decide.Session{Remote: netip.IPv6Loopback(), Peer: spec.Peer{SessionOptions: spec.SessionOptions{GracefulRestartTime: time.Second}}}, netip.MustParseAddr("10.0.0.1"), true)
 	all, _ := wire.NewIPAddrPrefix(netip.MustParsePrefix("::/0"))
-	update, _ := (&sender{conn: &conn{}}).update(batch{&decide.Path{NextHop: netip.MustParseAddr("fe80::1")}, wire.RF_IPv6_UC}, []wire.PathNLRI{{NLRI: all}})
+	update, _ := new(conn).update(batch{&path{nextHop: netip.MustParseAddr("fe80::1")}, wire.RF_IPv6_UC}, []wire.PathNLRI{{NLRI: all}})
 	for _, m := range []*wire.BGPMessage{open, update, wire.NewBGPNotificationMessage(6, 2, nil)} {
 		data, _ := m.Serialize()
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var st Status
+		var st decide.SessionState
 		m, err := (&conn{in: bufio.NewReader(bytes.NewReader(data))}).decode()
 		switch m := m.(type) {
 		case *wire.BGPOpen:
-			st.Offer = readOffer(m, 1)
+			st.Capabilities = readCapabilities(m, 1)
 		case *wire.BGPUpdate:
 			noteDefaults(m, netip.MustParseAddr("10.1.0.1"), &st)
 		}
-		if err != nil && explain(err).OK() || st.Gateway6.Is4() {
+		if err != nil && asFault(err).OK() || st.Gateway6.Is4() {
 			t.Errorf("got %+v, %v", st, err)
 		}
 	})

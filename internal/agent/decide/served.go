@@ -1,0 +1,201 @@
+package decide
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"anyvip.dev/anyvip/internal/agent/announce"
+	"anyvip.dev/anyvip/internal/agent/decide/vip"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
+)
+
+// served is a static VIP, or a RouteSet, that this node serves or has yet to let go of.
+type served struct {
+	*vip.Machine
+	// adv is nil for an address that the previous agent left, and that no advertisement claims.
+	adv *spec.Advertisement
+	// dropped says why the plan no longer has it.
+	dropped reason.Why
+	// why says why the machine is not in the state Announced.
+	why reason.Why
+}
+
+func (s *served) finished() bool { return !s.dropped.OK() && s.Idle() }
+
+func (s *served) intent(node string) announce.Intent {
+	return announce.Intent{Advertisement: s.adv, Rank: s.adv.Rank(node), Weight: s.adv.Weight, Step: s.Step}
+}
+
+func (d *Decider) allServed() []*served {
+	return slices.AppendSeq(slices.Collect(maps.Values(d.vips)), maps.Values(d.sets))
+}
+
+var (
+	whyAddressRemoved = reason.Because(reason.Removed, "the address is no longer configured")
+	whyRoutesRemoved  = reason.Because(reason.Removed, "the routes are no longer configured")
+	whyRecovering     = reason.Because(reason.Recovering, "the checks pass again, and must keep passing a while before the route returns")
+)
+
+// serveVIPs brings the static VIPs in line with the plan.
+func (d *Decider) serveVIPs() {
+	for _, s := range d.vips {
+		s.dropped = whyAddressRemoved
+	}
+	for _, v := range d.plan.vips {
+		s := d.vips[v.Address]
+		switch {
+		case !v.Excluded.OK():
+			if s.belongsTo(v.Advertisement) {
+				s.dropped = v.Excluded
+			}
+		case s == nil:
+			d.vips[v.Address] = &served{Machine: vip.New(false, d.memory.BootstrapReady), adv: v.Advertisement}
+		default:
+			s.adv, s.dropped = v.Advertisement, reason.Why{}
+		}
+	}
+}
+
+func (s *served) belongsTo(adv *spec.Advertisement) bool {
+	return s != nil && s.adv != nil && s.adv.Name == adv.Name
+}
+
+// serveRouteSets brings the advertisements of Services and networks in line with the plan.
+func (d *Decider) serveRouteSets() {
+	for _, s := range d.sets {
+		s.dropped = whyRoutesRemoved
+	}
+	for _, set := range d.plan.sets {
+		s := d.sets[set.Name]
+		if s == nil {
+			if set.Excluded.OK() {
+				d.sets[set.Name] = &served{Machine: vip.New(false, false), adv: set.Advertisement}
+			}
+			continue
+		}
+		s.dropped = set.Excluded
+		// A new pointer changes the intents of all the advertisement's Services.
+		if set.Excluded.OK() && !reflect.DeepEqual(s.adv, set.Advertisement) {
+			s.adv = set.Advertisement
+		}
+	}
+}
+
+func (d *Decider) checks() map[spec.Check]bool {
+	checks := map[spec.Check]bool{}
+	for _, s := range d.allServed() {
+		if s.adv == nil {
+			continue
+		}
+		for _, check := range s.adv.Checks {
+			checks[check] = true
+		}
+	}
+	if d.start.Bootstrap {
+		checks[ironic] = true
+	}
+	return checks
+}
+
+// advanceAll advances every machine, and reports whether any awaits its first verdict.
+// While the configuration is incomplete, an object may yet come that claims a leftover address.
+func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
+	common := vip.Input{Slot: slot(in.Host), Delivered: in.Announced.Delivered >= d.revision, Bootstrap: d.start.Bootstrap}
+	connected := slices.ContainsFunc(d.plan.sessions, func(s Session) bool { return in.Announced.Of(s).Established })
+	advance := func(s *served, fabric vip.Fabric, unreliable reason.Why) {
+		result, leave := d.health(s, in.Health), s.mustLeave(in)
+		if s.adv == nil && incomplete && in.Phase < Stopping {
+			leave = reason.Why{}
+		}
+		input := common
+		input.Health, input.Fabric = result.Health, fabric
+		input.Leave, input.Unreliable = !leave.OK(), !unreliable.OK()
+		// With no session, there is no traffic to wait for.
+		if s.adv != nil && (connected || !input.Leave) {
+			input.DrainTime = s.adv.DrainTime
+		}
+		before := s.State
+		d.clock.wakeAt(s.Advance(in.Now, input))
+		if s.State != before {
+			d.clock.wakeAt(in.Now) // The wait for the switches starts once the announcers have the change.
+		}
+		s.why = cmp.Or(leave, result.Why, unreliable, whyRecovering)
+		undecided = undecided || input.Health == vip.Pending && !input.Leave
+		if s.finished() {
+			d.planAgain() // This stops its checks.
+		}
+	}
+	for addr, s := range d.vips {
+		advance(s, in.Health.Fabric[addr], reason.Why{})
+	}
+	for _, s := range d.sets {
+		var unreliable reason.Why
+		if in.Services.Proxy.Stale && !s.adv.PodCIDRs {
+			unreliable = in.Services.Proxy.Why
+		}
+		advance(s, vip.Unknown, unreliable)
+	}
+	maps.DeleteFunc(d.vips, func(_ netip.Addr, s *served) bool { return s.finished() })
+	maps.DeleteFunc(d.sets, func(_ string, s *served) bool { return s.finished() })
+	return undecided || incomplete
+}
+
+func (d *Decider) health(s *served, health Health) CheckResult {
+	switch {
+	case s.adv == nil:
+		return CheckResult{Health: vip.Pending}
+	case d.start.Bootstrap:
+		return d.bootstrapHealth(health.worst(s.adv.Checks), health.Of(ironic).Health)
+	}
+	return health.worst(s.adv.Checks)
+}
+
+// mustLeave says why the node is told not to serve s.
+func (s *served) mustLeave(in Inputs) reason.Why {
+	switch {
+	case in.Phase >= Stopping:
+		return whyStopping
+	case !s.dropped.OK():
+		return s.dropped
+	case s.adv.Suspend:
+		return reason.Because(reason.Suspended, "the VIPAdvertisement has suspend: true")
+	case s.adv.PodCIDRs:
+		return reason.Why{} // No other node can take over, and a drained node still has pods.
+	case in.LocalDrain != "":
+		return reason.Because(reason.NodeDrained, "drained on the node itself: %s", in.LocalDrain)
+	}
+	return in.Config.Node.Drain
+}
+
+// slot differs between nodes with consecutive addresses, or with one host number in consecutive racks.
+func slot(host *Host) int {
+	sum := 0
+	for _, b := range cmp.Or(host.Primary(true), host.Primary(false)).AsSlice() {
+		sum += int(b)
+	}
+	return sum % vip.Slots
+}
+
+func (d *Decider) addresses() map[netip.Addr]bool {
+	addresses := make(map[netip.Addr]bool, len(d.vips))
+	for addr, s := range d.vips {
+		if s.HoldsAddress {
+			addresses[addr] = true
+		}
+	}
+	return addresses
+}
+
+func (d *Decider) fabricProbes() map[netip.Addr]FabricProbe {
+	probes := map[netip.Addr]FabricProbe{}
+	for addr, s := range d.vips {
+		if s.ProbesFabric {
+			probes[addr] = FabricProbe{Checks: s.adv.Checks, Hurry: !s.Covered}
+		}
+	}
+	return probes
+}

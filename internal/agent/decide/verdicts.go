@@ -1,0 +1,115 @@
+package decide
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
+)
+
+// verdicts lists what the plan has, and after that what is on its way out.
+func (d *Decider) verdicts(in Inputs) []Verdict {
+	verdicts := make([]Verdict, 0, len(d.plan.vips)+len(d.plan.sets))
+	unlistedVIPs := maps.Clone(d.vips)
+	for _, v := range d.plan.vips {
+		if s := d.vips[v.Address]; s.belongsTo(v.Advertisement) {
+			verdicts = append(verdicts, s.addressVerdict(v.Advertisement, v.Address, in.Missing[v.Address]))
+			delete(unlistedVIPs, v.Address)
+		} else {
+			verdicts = append(verdicts, excluded(v.Advertisement, v.Address.String(), v.Excluded))
+		}
+	}
+	for _, addr := range slices.SortedFunc(maps.Keys(unlistedVIPs), netip.Addr.Compare) {
+		if s := d.vips[addr]; s.adv != nil {
+			verdicts = append(verdicts, s.addressVerdict(s.adv, addr, in.Missing[addr]))
+		}
+	}
+
+	unlistedSets := maps.Clone(d.sets)
+	for _, set := range d.plan.sets {
+		if s := d.sets[set.Name]; s != nil {
+			verdicts = append(verdicts, d.services.verdicts(set.Advertisement, s, in.Host)...)
+			delete(unlistedSets, set.Name)
+		} else {
+			verdicts = append(verdicts, excluded(set.Advertisement, "", set.Excluded))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unlistedSets)) {
+		verdicts = append(verdicts, d.services.verdicts(d.sets[name].adv, d.sets[name], in.Host)...)
+	}
+	return verdicts
+}
+
+func excluded(adv *spec.Advertisement, address string, why reason.Why) Verdict {
+	return Verdict{Advertisement: adv, Address: address, State: v1alpha1.VIPWithdrawn, Why: why}
+}
+
+// verdict gives the machine's state, unless something else blocks the route.
+func (s *served) verdict(adv *spec.Advertisement, address string, is4 bool, blocked reason.Why) Verdict {
+	v := Verdict{Advertisement: adv, Served: s.adv, Address: address, IPv4: is4, State: s.State}
+	if !blocked.OK() {
+		v.State, v.Why = v1alpha1.VIPWithdrawn, blocked
+	} else if s.State != v1alpha1.VIPAnnounced {
+		v.Why = s.why
+	}
+	return v
+}
+
+func (s *served) addressVerdict(adv *spec.Advertisement, addr netip.Addr, missing error) Verdict {
+	var blocked reason.Why
+	if missing != nil {
+		blocked = reason.Because(reason.HostNetworkError, "%v", missing)
+	}
+	v := s.verdict(adv, addr.String(), addr.Is4(), blocked)
+	if v.State == v1alpha1.VIPLastResort {
+		v.Why.Message += "; announced as a last resort, since no ready server answers on the VIP"
+	}
+	return v
+}
+
+// verdicts has an entry for each network of a RouteSet, or for each IP family of its Services.
+func (r *serviceRoutes) verdicts(adv *spec.Advertisement, s *served, host *Host) (verdicts []Verdict) {
+	var blocked reason.Why
+	if s.State != v1alpha1.VIPWithdrawn {
+		blocked = r.blocks(s.adv)
+	}
+	hostIs4 := host.Primary(true).IsValid()
+	if s.adv.Services == nil {
+		for _, network := range r.networksOf(s.adv) {
+			verdicts = append(verdicts, s.verdict(adv, network.String(), network.Addr().Is4(), blocked))
+		}
+		if verdicts == nil {
+			return []Verdict{s.verdict(adv, "", hostIs4, blocked)}
+		}
+		return verdicts
+	}
+	// A family keeps its entry once it has had a route, so that status does not change as Services come and go.
+	_, had4 := r.counts[family{adv.Name, true}]
+	_, had6 := r.counts[family{adv.Name, false}]
+	if had4 || !had6 && hostIs4 {
+		verdicts = append(verdicts, s.verdict(adv, v1alpha1.IPv4Services, true, blocked))
+	}
+	if had6 || verdicts == nil {
+		verdicts = append(verdicts, s.verdict(adv, v1alpha1.IPv6Services, false, blocked))
+	}
+	verdicts[0].Held = r.heldLists[adv.Name]
+	return verdicts
+}
+
+// blocks says why a RouteSet has no routes, although its checks pass.
+func (r *serviceRoutes) blocks(adv *spec.Advertisement) reason.Why {
+	switch {
+	case !r.known:
+		return reason.Because(reason.CheckPending, "the routes are not known yet")
+	case !adv.PodCIDRs && !r.proxyReady() && !r.proxy.OK():
+		return r.proxy.Why
+	case adv.PodCIDRs && r.networksOf(adv) == nil:
+		return reason.Because(reason.NoCIDRs, "the Node has neither spec.podCIDRs nor OVN-Kubernetes' node-subnets annotation")
+	case adv.ServiceCIDRs && r.networksOf(adv) == nil:
+		return reason.Because(reason.NoCIDRs, "the API has given no ServiceCIDR, which Kubernetes has from 1.33")
+	}
+	return reason.Why{}
+}

@@ -1,0 +1,99 @@
+// Package services follows what the routes of Services depend on: the Services and their
+// endpoints in the API, and what the node's service proxy can forward.
+package services
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/hostnet"
+	"anyvip.dev/anyvip/internal/agent/kube"
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
+	"anyvip.dev/anyvip/internal/service"
+)
+
+// Follower watches only what the node's advertisements need. Its methods are for one goroutine.
+type Follower struct {
+	api     *kube.Client
+	changed func()
+
+	stopServices, stopCIDRs, stopGate context.CancelFunc
+
+	services *kube.Watch[service.Service]
+	slices   *kube.Watch[service.Slice]
+	cidrs    *kube.Watch[[]netip.Prefix]
+	gate     *gate
+}
+
+// NewFollower returns a Follower that calls changed, from any goroutine, when it has News. The API may be nil.
+func NewFollower(api *kube.Client, changed func()) *Follower {
+	return &Follower{api: api, changed: changed}
+}
+
+// Set replaces what to follow, without waiting. The zero value stops everything.
+func (f *Follower) Set(want decide.ServiceWatch) {
+	if f.api == nil || f.api.Snapshot() == nil {
+		return
+	}
+	toggle(&f.stopServices, want.Services, func(ctx context.Context) {
+		f.services, f.slices = f.api.Services(ctx, f.changed), f.api.Slices(ctx, f.changed)
+	})
+	toggle(&f.stopCIDRs, want.ServiceCIDRs, func(ctx context.Context) { f.cidrs = f.api.ServiceCIDRs(ctx, f.changed) })
+	toggle(&f.stopGate, want.Services || want.ServiceCIDRs, func(ctx context.Context) { f.gate = openGate(ctx, f.api, f.changed) })
+	if f.stopGate != nil {
+		f.gate.set(want)
+	}
+	if !want.Services {
+		f.services, f.slices = nil, nil // This frees their objects.
+	}
+}
+
+// toggle starts or stops a piece of work, which runs while *stop is not nil.
+func toggle(stop *context.CancelFunc, on bool, start func(context.Context)) {
+	if on && *stop == nil {
+		var ctx context.Context
+		ctx, *stop = context.WithCancel(context.Background())
+		start(ctx)
+	} else if !on && *stop != nil {
+		(*stop)()
+		*stop = nil
+	}
+}
+
+// News returns what has been learned since the last call, or as much of it as one decision takes.
+func (f *Follower) News() (news decide.ServiceNews) {
+	if f.stopServices != nil {
+		var allServices, allSlices bool
+		news.Services, allServices = f.services.Take(decide.ServicesPerDecision)
+		news.Slices, allSlices = f.slices.Take(decide.ServicesPerDecision)
+		news.Listed = allServices && allSlices
+	}
+	if f.stopCIDRs != nil && f.cidrs.Listed() {
+		var all []netip.Prefix
+		for _, cidrs := range f.cidrs.All() {
+			all = append(all, *cidrs...)
+		}
+		slices.SortFunc(all, netip.Prefix.Compare)
+		news.ServiceCIDRs = new(slices.Compact(all))
+	}
+	if f.stopGate != nil {
+		news.Proxy, news.Lacks = f.gate.news()
+	}
+	return news
+}
+
+// Recall returns memory if the service proxy still has the rules that it had then, and
+// otherwise an empty memory of this boot.
+func (*Follower) Recall(memory *decide.RouteMemory) *decide.RouteMemory {
+	valid := memory.Boot == statedir.BootID()
+	if valid && memory.Canary.IsValid() {
+		translates, err := hostnet.Translates(memory.Canary, false)
+		valid = translates || err != nil
+	}
+	if !valid {
+		return &decide.RouteMemory{Boot: statedir.BootID()}
+	}
+	return memory
+}

@@ -1,0 +1,120 @@
+// Package source gives the agent its configuration. It reads the files and the API, keeps the
+// last good version of whatever becomes invalid, and lays the API's objects over the files'.
+package source
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/kube"
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
+	"anyvip.dev/anyvip/internal/reason"
+)
+
+// ErrNotRead says that the agent has had no answer from the API.
+var ErrNotRead = errors.New("the API has not been read yet")
+
+// API is the cluster's side of the configuration.
+type API interface {
+	// Snapshot is nil until the API has been read, and then a new pointer after each change.
+	Snapshot() *kube.Snapshot
+	// Err says why the snapshot may be stale.
+	Err() error
+}
+
+// Options are a Source's surroundings.
+type Options struct {
+	// Node is what the flags say of the node.
+	Node      decide.Node
+	Bootstrap bool
+	// Files returns a new pointer after each reading.
+	Files func() *Files
+	// API is nil if there is none.
+	API API
+	// Load and Save keep the API's objects in the state folder. Save must not wait.
+	Load func(name string, v any) error
+	Save func(name string, v any)
+}
+
+// Source is the configuration in force. Its methods are for one goroutine.
+type Source struct {
+	Options
+	files    *Files
+	snapshot *kube.Snapshot
+
+	api     objects
+	node    *nodeState
+	cached  bool  // The API's objects came from the state folder.
+	loadErr error // Why they could not.
+
+	config   *decide.Config
+	refusals []v1alpha1.Problem
+}
+
+// New returns a Source that starts from what the state folder has of the API.
+func New(o Options) *Source {
+	s := &Source{Options: o}
+	var stored *storedObjects
+	s.loadErr = o.Load(statedir.ObjectsFile, &stored)
+	if s.loadErr == nil && stored != nil && !o.Bootstrap {
+		s.restore(stored)
+	}
+	return s
+}
+
+// Config returns a new pointer whenever the configuration may have changed.
+func (s *Source) Config() *decide.Config {
+	files, snapshot := s.Files(), s.snapshot
+	if s.API != nil {
+		snapshot = s.API.Snapshot()
+	}
+	if files == s.files && snapshot == s.snapshot {
+		return s.config
+	}
+	s.files, s.snapshot = files, snapshot
+	if snapshot != nil {
+		s.admitSnapshot()
+	}
+
+	merged := objects{peers: overlay(files.peers, s.api.peers), advertisements: overlay(files.advertisements, s.api.advertisements)}
+	if snapshot != nil {
+		s.api.secrets = usedSecrets(snapshot, merged.config().SecretRefs())
+		s.Save(statedir.ObjectsFile, s.toStore())
+	}
+	merged.secrets = overlay(files.secrets, s.api.secrets)
+	s.config = &decide.Config{
+		Config:      merged.config(),
+		PeerObjects: written(merged.peers),
+		Node:        s.node.describe(s.Node),
+		Complete:    s.API == nil || snapshot != nil || s.cached,
+	}
+	if s.Bootstrap {
+		s.config.Advertisements = decide.ForBootstrap(s.config.Advertisements)
+	}
+	return s.config
+}
+
+// Problems says what is not in force, or may be stale, in the last Config.
+func (s *Source) Problems() (problems []v1alpha1.Problem) {
+	if err := s.files.err; err != nil {
+		problems = append(problems, v1alpha1.Problem{Reason: reason.InvalidConfig, Message: fmt.Sprintf("the last good files stay in force: %.2000v", err)})
+	}
+	problems = slices.Concat(problems, s.refusals)
+	if s.loadErr != nil {
+		problems = append(problems, v1alpha1.Problem{Reason: reason.StateError, Message: "running from the files alone: " + s.loadErr.Error()})
+	}
+	if s.API == nil {
+		return problems
+	}
+	if err := s.API.Err(); err != nil || s.snapshot == nil {
+		problems = append(problems, v1alpha1.Problem{
+			Reason:  reason.APIUnreachable,
+			Message: fmt.Sprintf("objects from the API may be stale, and the last good ones stay in force: %v", cmp.Or(err, ErrNotRead)),
+		})
+	}
+	return problems
+}
