@@ -21,7 +21,8 @@ func TestOnlyWhatTheManagerNamedIsGranted(t *testing.T) {
 	if got := fmt.Sprint(Granted(svc)); got != "{[10.0.0.1] p {AddressNotAllowed x; y, 10.9.9.9}}" {
 		t.Errorf("read back %s", got)
 	}
-	if svc.Status.Conditions = nil; Granted(svc).Addresses != nil {
+	svc.Status.Conditions = nil
+	if Granted(svc).Addresses != nil {
 		t.Error("an ingress with no condition counts")
 	}
 }

@@ -128,7 +128,8 @@ func TestOneBlipAndOvertakenProbesDoNotCount(t *testing.T) {
 		{4, bad, vip.Passing}, {5, bad, vip.Passing}, {7, bad, vip.Passing}, {8, bad, vip.Unready},
 		{9, decide.CheckResult{}, vip.Passing}, {10, decide.CheckResult{Health: vip.Refused}, vip.Refused},
 	} {
-		if c.record(step.n, step.r); c.result.Load().Health != step.want {
+		c.record(step.n, step.r)
+		if c.result.Load().Health != step.want {
 			t.Fatalf("after probe %d: got %v, want %v", step.n, c.result.Load().Health, step.want)
 		}
 	}

@@ -34,7 +34,8 @@ func (p *prober) dialTLS(ctx context.Context, _, addr string) (net.Conn, error) 
 	raw := conn.(watchedConn)
 	client := tls.Client(raw.Conn, config)
 	// Watch above TLS, since a clean close ends there and never shows below.
-	if err = client.HandshakeContext(ctx); err == nil {
+	err = client.HandshakeContext(ctx)
+	if err == nil {
 		return watchedConn{client, raw.closed}, nil
 	}
 	conn.Close()

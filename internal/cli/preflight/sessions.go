@@ -46,7 +46,8 @@ func try(ctx context.Context, config spec.Config, o Options, watcher *hostnet.Wa
 	speaker := bgp.NewSpeaker(bgp.Options{Node: o.Node.Name, Rival: hostnet.Rival, Changed: func() {}})
 	seen := map[decide.SessionID]decide.SessionState{}
 	var trials []trial
-	for deadline := time.Now().Add(o.Timeout); ; time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(o.Timeout)
+	for {
 		sessions := decide.Sessions(config.Peers, config.Secrets, o.Node, *watcher.Host())
 		watcher.SeekRouters(decide.UnnumberedLinks(sessions))
 		announced := speaker.Announced()
@@ -66,6 +67,7 @@ func try(ctx context.Context, config spec.Config, o Options, watcher *hostnet.Wa
 		if ctx.Err() != nil || !slices.ContainsFunc(trials, awaited) {
 			break
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 	speaker.Close()
 

@@ -114,7 +114,8 @@ func (b *Session) Watch(timers spec.BFD) <-chan struct{} {
 func (b *Session) run() {
 	defer close(b.done)
 	buf, oob := make([]byte, 64), make([]byte, 64)
-	for wake := b.sendAt; ; {
+	wake := b.sendAt
+	for {
 		_ = b.in.SetReadDeadline(wake) // fails only once closed, as the read then does
 		n, oobn, _, _, err := b.in.ReadMsgUDPAddrPort(buf, oob)
 		if errors.Is(err, net.ErrClosed) {
