@@ -16,9 +16,16 @@ linters:
     depguard:
       rules:
         gobgp:
-          files: ["!**/internal/agent/announce/bgp/**", "!**/test/**"]
+          files: ["!**/internal/agent/announce/**", "!**/test/**"]
           deny:
-            - {pkg: github.com/osrg/gobgp, desc: only internal/agent/announce/bgp speaks BGP}
+            - {pkg: github.com/osrg/gobgp, desc: only the announcers speak BGP and BFD}
+        decide:
+          files: ["**/internal/agent/decide/**", "!$test"]
+          deny:
+            - {pkg: os, desc: decisions are pure}
+            - {pkg: net$, desc: decisions are pure}
+            - {pkg: context, desc: decisions are pure}
+            - {pkg: log, desc: decisions are pure}
         netlink:
           files: ["!**/internal/agent/hostnet/**", "!**/test/**"]
           deny:
