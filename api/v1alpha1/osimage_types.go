@@ -71,10 +71,10 @@ type OSImageStatus struct {
 	// URL is where hosts get the verified image.
 	// +optional
 	URL string `json:"url,omitempty"`
-	// StoredBytes is how much the store has.
+	// StoredBytes is the size of the store's verified copy.
 	// +optional
 	StoredBytes int64 `json:"storedBytes,omitempty"`
-	// TotalBytes is the image's size, if known.
+	// TotalBytes is the image's size, once it is verified.
 	// +optional
 	TotalBytes int64 `json:"totalBytes,omitempty"`
 	// +listType=map

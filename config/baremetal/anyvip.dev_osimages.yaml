@@ -181,11 +181,11 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               storedBytes:
-                description: StoredBytes is how much the store has.
+                description: StoredBytes is the size of the store's verified copy.
                 format: int64
                 type: integer
               totalBytes:
-                description: TotalBytes is the image's size, if known.
+                description: TotalBytes is the image's size, once it is verified.
                 format: int64
                 type: integer
               url:

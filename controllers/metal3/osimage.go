@@ -127,9 +127,7 @@ func (r *imageReconciler) syncImage(ctx context.Context, image *v1alpha1.OSImage
 			report(reason.InvalidObject, "%v", err)
 			return
 		}
-		var progress imagestore.Progress
-		progress, err = r.downloads.Want(r.running, source, version)
-		status.StoredBytes, status.TotalBytes = progress.Stored, progress.Total
+		err = r.downloads.Want(r.running, source, version)
 	}
 	switch {
 	case errors.Is(err, imagestore.ErrWrongFormat):
@@ -140,10 +138,8 @@ func (r *imageReconciler) syncImage(ctx context.Context, image *v1alpha1.OSImage
 		report(reason.DiskFull, "%v", err)
 	case err != nil:
 		report(reason.DownloadFailed, "%.1000v", err)
-	case status.TotalBytes > 0:
-		report(reason.Downloading, "%d%% of %d MiB", 100*status.StoredBytes/status.TotalBytes, status.TotalBytes>>20)
 	default:
-		report(reason.Downloading, "%d MiB so far", status.StoredBytes>>20)
+		report(reason.Downloading, "the size is shown once the checksum is verified")
 	}
 }
 

@@ -24,7 +24,7 @@ var images = &Topic{
 var (
 	Stored      = images.define("Stored", Normal, "The image is verified, and served at `status.url`. This is also the reason of a HostSet that can provision.", "")
 	Downloading = images.define("Downloading", Transient,
-		"The store is fetching the image, and the message gives its progress. After a restart or a broken connection it resumes.",
+		"The store is fetching the image. After a restart or a broken connection it resumes.",
 		"Wait for the download to end.")
 	DownloadFailed = images.define("DownloadFailed", Fault,
 		"The image could not be fetched. It is tried again, at least every 5 minutes.",
@@ -36,7 +36,7 @@ var (
 		"The file is compressed, or is not what `format` says.",
 		"Correct the format, or publish the image unpacked.")
 	DiskFull = images.define("DiskFull", Fault,
-		"The store's volume has no room for the image. It is tried again, at least every 5 minutes.",
+		"The store's volume has no room for the image. It is tried again within 5 minutes of there being room.",
 		"Enlarge the volume anyvip-images, or delete OSImages that are no longer needed.")
 )
 

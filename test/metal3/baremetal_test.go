@@ -2,6 +2,7 @@ package metal3
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"os"
@@ -59,9 +60,16 @@ func testKillInMidDownload(t *testing.T, b *bareMetal) {
 		<-r.Context().Done()
 	})
 	manager := b.run(t)
-	s.waitImage("big", "Downloading: 50% of 4 MiB")
+	eventually(t, "half of the image is on the volume", func() error {
+		info, err := os.Stat(filepath.Join(b.options.StoreDir, "partial", fmt.Sprintf("sha256-%x", sha256.Sum256(content))))
+		if err != nil {
+			return err
+		}
+		return lab.Expect(info.Size() == int64(len(content)/2), "it has %d bytes", info.Size())
+	})
 	s.addImageFrom("same", v1alpha1.OSLinux, content, func(http.ResponseWriter, *http.Request) { t.Error("an image was fetched twice") })
-	s.waitImage("same", "Downloading: 50% of 4 MiB")
+	s.waitImage("same", "Downloading")
+	wantNothingOfTheBody(t, s.waitImage("big", "Downloading"))
 
 	manager.Stop(syscall.SIGKILL)
 	b.Admin.MustKubectl("", "-n", v1alpha1.DefaultNamespace, "delete", "lease", "anyvip-baremetal")
@@ -73,6 +81,15 @@ func testKillInMidDownload(t *testing.T, b *bareMetal) {
 	}
 	if first, second := <-asked, <-asked; first != "" || second != "bytes=2097152-" || len(asked) > 0 {
 		t.Errorf("the source was asked for %q, %q and %d more", first, second, len(asked))
+	}
+}
+
+// wantNothingOfTheBody checks that the status of an image that is not verified has no size or checksum in it.
+func wantNothingOfTheBody(t *testing.T, image v1alpha1.OSImage) {
+	t.Helper()
+	status := image.Status
+	if status.StoredBytes != 0 || status.TotalBytes != 0 || strings.ContainsAny(status.Conditions[0].Message, "0123456789") {
+		t.Errorf("the status of %s tells of the body: %+v", image.Name, status)
 	}
 }
 
@@ -243,6 +260,7 @@ func testRefusals(t *testing.T, s site) {
 			t.Errorf("%s is offered at %s", name, url)
 		}
 	}
+	wantNothingOfTheBody(t, s.waitImage("wrong", "ChecksumMismatch"))
 	s.apply("HostSet", "a", "replicas: 1", "image: wrong")
 	s.waitSet("a", ready, "ImageNotReady")
 	s.apply("HostSet", "b", "replicas: 0", "image: windows", "networks: [{name: lan, interfaces: [ens1f0], vlan: 5}]")

@@ -27,9 +27,10 @@ type attempt struct {
 }
 
 type job struct {
-	Progress
 	version string
 	cancel  context.CancelFunc
+	// started is true once the source has begun to send.
+	started bool
 }
 
 type failure struct {
@@ -37,9 +38,6 @@ type failure struct {
 	wait  time.Duration
 	retry time.Time
 }
-
-// Progress is the state of a download. Total is 0 while unknown.
-type Progress struct{ Stored, Total int64 }
 
 // NewDownloads returns a Downloads that fills store.
 func NewDownloads(store *Store) *Downloads {
@@ -49,32 +47,35 @@ func NewDownloads(store *Store) *Downloads {
 // Want starts the download of an image that the store lacks, unless one is
 // running or it is too soon after a failure, which it then returns. version
 // identifies the source's settings. The download lasts no longer than ctx.
-func (d *Downloads) Want(ctx context.Context, src Source, version string) (Progress, error) {
+func (d *Downloads) Want(ctx context.Context, src Source, version string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	key := attempt{src.checksum, version}
 	last := d.failures[key]
 	if j, ok := d.jobs[src.checksum]; ok {
-		if j.Stored == 0 {
-			return Progress{}, last.err
+		if j.started {
+			return nil
 		}
-		return j.Progress, nil
+		return last.err
 	}
 	if _, err := os.Stat(d.store.path(imagesDir, src.checksum)); err == nil {
-		return Progress{}, nil // The download finished after the caller checked the store.
+		return nil // The download finished after the caller checked the store.
 	}
 	if time.Now().Before(last.retry) {
-		return Progress{}, last.err
+		return last.err
+	}
+	if full, ok := errors.AsType[*DiskFullError](last.err); ok && !d.store.hasRoom(full.Size) {
+		return last.err // Each try costs a whole download.
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	j := &job{version: version, cancel: cancel}
 	d.jobs[src.checksum] = j
 	go func() {
 		defer cancel()
-		err := d.store.Fetch(ctx, src, func(stored, total int64) {
+		err := d.store.Fetch(ctx, src, func() {
 			d.mu.Lock()
 			defer d.mu.Unlock()
-			j.Progress = Progress{stored, total}
+			j.started = true
 		})
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -85,7 +86,7 @@ func (d *Downloads) Want(ctx context.Context, src Source, version string) (Progr
 			d.failures[key] = failure{err, wait, time.Now().Add(wait)}
 		}
 	}()
-	return Progress{}, last.err
+	return last.err
 }
 
 func backoff(err error, last time.Duration) time.Duration {

@@ -4,37 +4,36 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"hash"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 )
 
-// Errors that Fetch wraps.
-var (
-	ErrChecksum = errors.New("checksum mismatch")
-	ErrDiskFull = errors.New("the image store's volume is full")
-)
+// maxImageSize ends the download from a source that never stops sending.
+const maxImageSize = 4 << 40
 
-// Fetch downloads an image, continuing an interrupted download, and adds it to
-// the store once it is verified. It calls progress as bytes arrive, with a total
-// of 0 if that is unknown. Calls for one checksum must not overlap.
-func (s *Store) Fetch(ctx context.Context, src Source, progress func(stored, total int64)) error {
+// Fetch downloads an image, continuing an interrupted download, and adds it to the store
+// once it is verified. It calls started when the source begins to send. Calls for one
+// checksum must not overlap.
+//
+// Whoever names a URL may have no right to read it. So until the body has proved to have
+// the checksum, no error tells anything of it: not its checksum, size or any of its bytes.
+func (s *Store) Fetch(ctx context.Context, src Source, started func()) error {
+	t := &transfer{store: s, src: src, hash: src.checksum.Algorithm.Hash(), started: started}
 	path := s.path(partialDir, src.checksum)
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o640)
+	var err error
+	t.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o640)
 	if err == nil {
-		t := transfer{store: s, src: src, file: f, hash: src.checksum.Algorithm.Hash(), progress: progress}
-		err = errors.Join(t.complete(ctx), f.Close())
+		err = errors.Join(t.complete(ctx), t.file.Close())
 	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		err = ErrDiskFull
+	if isDiskFull(err) {
+		err = &DiskFullError{}
 	}
-	if errors.Is(err, ErrDiskFull) || errors.Is(err, ErrChecksum) {
+	if t.overflowed || errors.Is(err, ErrDiskFull) || errors.Is(err, ErrChecksum) {
 		os.Remove(path)
 	}
 	if err != nil {
@@ -50,21 +49,31 @@ func (s *Store) Fetch(ctx context.Context, src Source, progress func(stored, tot
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// transfer appends to a partial file. Its hash and size always cover the whole file.
-type transfer struct {
-	store    *Store
-	src      Source
-	file     *os.File
-	hash     hash.Hash
-	size     int64
-	progress func(stored, total int64)
+func isDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-func (t *transfer) sum() string    { return hex.EncodeToString(t.hash.Sum(nil)) }
-func (t *transfer) verified() bool { return t.size > 0 && t.sum() == t.src.checksum.Hex }
+// transfer appends to a partial file. Its hash and size cover all bytes so far.
+type transfer struct {
+	store   *Store
+	src     Source
+	file    *os.File
+	hash    hash.Hash
+	size    int64
+	started func()
+	// overflowed is true once the volume has no room for the body. The rest is then only
+	// hashed, because to report a full volume for any body would tell its size.
+	overflowed bool
+}
 
-func (t *transfer) complete(ctx context.Context) (err error) {
-	if t.size, err = io.Copy(t.hash, t.file); err != nil {
+func (t *transfer) verified() bool {
+	return t.size > 0 && hex.EncodeToString(t.hash.Sum(nil)) == t.src.checksum.Hex
+}
+
+func (t *transfer) complete(ctx context.Context) error {
+	var err error
+	t.size, err = io.Copy(t.hash, t.file)
+	if err != nil {
 		return err
 	}
 	if t.size > 0 && !t.verified() {
@@ -81,39 +90,36 @@ func (t *transfer) complete(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if !t.verified() {
-		return fmt.Errorf("%w: the source sent %d bytes with %s:%s", ErrChecksum, t.size, t.src.checksum.Algorithm, t.sum())
+	switch {
+	case !t.verified():
+		return ErrChecksum
+	case t.overflowed:
+		return &DiskFullError{Size: t.size}
 	}
 	return t.file.Sync()
 }
 
 func (t *transfer) restart() error {
 	t.hash.Reset()
-	t.size = 0
+	t.size, t.overflowed = 0, false
 	return t.file.Truncate(0)
 }
 
-// download appends what the source has beyond the file's end.
+// download appends what the source has beyond the file's end. It appends
+// nothing if the source is not the one that the file's bytes came from.
 func (t *transfer) download(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	stall := time.AfterFunc(t.store.stallTimeout, func() {
-		cancel(fmt.Errorf("the source sent nothing for %v", t.store.stallTimeout))
-	})
+	stall := time.AfterFunc(t.store.stallTimeout, func() { cancel(errStalled) })
 	defer stall.Stop()
 
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, t.src.url, nil)
+	earlier, err := t.store.readOrigin(t.src.checksum)
 	if err != nil {
 		return err
 	}
-	if t.size > 0 {
-		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", t.size))
-	}
-	resp, err := t.src.client.Do(req)
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return urlErr.Err // Leave out the URL, which may hold a secret signature.
-	} else if err != nil {
-		return err
+	resp, from, err := t.src.get(ctx, t.size, earlier)
+	if err != nil {
+		return sourceError(ctx, err)
 	}
 	defer resp.Body.Close()
 	switch {
@@ -124,30 +130,45 @@ func (t *transfer) download(ctx context.Context) error {
 	case resp.StatusCode == http.StatusRequestedRangeNotSatisfiable && t.size > 0:
 		return nil
 	case resp.StatusCode != http.StatusPartialContent:
-		return fmt.Errorf("the source answered %s", resp.Status)
+		return statusError(resp.StatusCode)
+	case t.size > 0 && earlier != nil && *earlier != from:
+		return nil
+	}
+	if err := t.store.writeOrigin(t.src.checksum, from); err != nil {
+		return err
+	}
+	t.started()
+	if !t.store.hasRoom(resp.ContentLength) {
+		t.overflowed = true
 	}
 
-	var total int64
-	if resp.ContentLength > 0 {
-		total = t.size + resp.ContentLength
-		var volume syscall.Statfs_t
-		if err := syscall.Statfs(t.store.dir, &volume); err != nil {
+	buffer := make([]byte, 32<<10)
+	for t.size <= maxImageSize {
+		n, readErr := resp.Body.Read(buffer)
+		stall.Reset(t.store.stallTimeout)
+		if err := t.append(buffer[:n]); err != nil {
 			return err
 		}
-		if free := volume.Bavail * uint64(volume.Bsize); free < uint64(resp.ContentLength) {
-			return fmt.Errorf("%w: the image needs %d MiB more", ErrDiskFull, (uint64(resp.ContentLength)-free)>>20+1)
+		if errors.Is(readErr, io.EOF) {
+			return nil
+		}
+		if readErr != nil {
+			return sourceError(ctx, readErr)
 		}
 	}
-	arrived := writerFunc(func(p []byte) (int, error) {
-		stall.Reset(t.store.stallTimeout)
-		t.size += int64(len(p))
-		t.progress(t.size, total)
-		return len(p), nil
-	})
-	_, err = io.Copy(io.MultiWriter(t.file, t.hash, arrived), resp.Body)
-	return err
+	return ErrChecksum
 }
 
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+func (t *transfer) append(data []byte) error {
+	t.hash.Write(data)
+	t.size += int64(len(data))
+	if t.overflowed {
+		return nil
+	}
+	_, err := t.file.Write(data)
+	if isDiskFull(err) {
+		t.overflowed = true
+		return t.file.Truncate(0)
+	}
+	return err
+}

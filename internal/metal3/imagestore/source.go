@@ -42,7 +42,7 @@ func NewSource(spec v1alpha1.OSImageSpec, dockerConfig []byte) (Source, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	client := &http.Client{Transport: transport}
+	client := &http.Client{Transport: rangeFilter{transport}}
 
 	name, isOCI := strings.CutPrefix(spec.URL, "oci://")
 	if !isOCI {

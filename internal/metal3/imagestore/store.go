@@ -5,6 +5,7 @@
 //	format                 "1"
 //	images/ALGORITHM-HEX   whole and verified
 //	partial/ALGORITHM-HEX  the first bytes of a download
+//	origins/ALGORITHM-HEX  where those bytes came from, if that is known
 package imagestore
 
 import (
@@ -17,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -26,6 +28,7 @@ const (
 	formatVersion = "1"
 	imagesDir     = "images"
 	partialDir    = "partial"
+	originsDir    = "origins"
 	// Metal3 wipes a host whose image URL changes, so this can never change.
 	urlPrefix = "/anyvip/images/"
 )
@@ -57,7 +60,7 @@ func Open(dir string) (*Store, error) {
 	if v := strings.TrimSpace(string(version)); v != formatVersion {
 		return nil, fmt.Errorf("the image store in %s has format %q, and this release knows only format %s", dir, v, formatVersion)
 	}
-	for _, sub := range []string{imagesDir, partialDir} {
+	for _, sub := range []string{imagesDir, partialDir, originsDir} {
 		if err := os.MkdirAll(filepath.Join(dir, sub), 0o750); err != nil {
 			return nil, err
 		}
@@ -66,6 +69,15 @@ func Open(dir string) (*Store, error) {
 }
 
 func (s *Store) path(sub string, c Checksum) string { return filepath.Join(s.dir, sub, c.file()) }
+
+// hasRoom reports whether the volume has room for size more bytes. If that is unknown, a write will tell.
+func (s *Store) hasRoom(size int64) bool {
+	var volume syscall.Statfs_t
+	if size <= 0 || syscall.Statfs(s.dir, &volume) != nil {
+		return true
+	}
+	return volume.Bavail*uint64(volume.Bsize) >= uint64(size)
+}
 
 // Check returns the size of a verified image. The error is fs.ErrNotExist if
 // the store lacks it, and ErrWrongFormat if it is not in the given format.
@@ -109,7 +121,7 @@ func formatOf(head []byte) string {
 // transfer of a removed image that has begun still completes.
 func (s *Store) Prune(keep func(Checksum) bool) error {
 	var errs []error
-	for _, sub := range []string{imagesDir, partialDir} {
+	for _, sub := range []string{imagesDir, partialDir, originsDir} {
 		entries, err := os.ReadDir(filepath.Join(s.dir, sub))
 		errs = append(errs, err)
 		for _, e := range entries {

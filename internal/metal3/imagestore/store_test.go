@@ -48,7 +48,7 @@ func source(t *testing.T, sum Checksum, h http.HandlerFunc) Source {
 }
 
 func fetch(t *testing.T, s *Store, src Source) error {
-	return s.Fetch(t.Context(), src, func(int64, int64) {})
+	return s.Fetch(t.Context(), src, func() {})
 }
 
 func get(s *Store, method, path, byteRange string) *httptest.ResponseRecorder {
@@ -148,13 +148,13 @@ func TestBadSourcesAddNothing(t *testing.T) {
 		_, _ = w.Write(image[:len(image)/2])
 	}
 	for want, h := range map[string]http.HandlerFunc{
-		"404 Not Found":                   http.NotFound,
-		"the source sent 6 bytes with sh": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") },
-		"unexpected EOF":                  func(w http.ResponseWriter, _ *http.Request) { half(w) },
-		"sent nothing for":                func(w http.ResponseWriter, r *http.Request) { half(w); <-r.Context().Done() },
+		"404 Not Found":               http.NotFound,
+		"does not have this checksum": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") },
+		"broke off":                   func(w http.ResponseWriter, _ *http.Request) { half(w) },
+		"stopped sending":             func(w http.ResponseWriter, r *http.Request) { half(w); <-r.Context().Done() },
 	} {
 		s := must(Open(t.TempDir()))
-		if want == "sent nothing for" {
+		if want == "stopped sending" {
 			s.stallTimeout = 100 * time.Millisecond
 		}
 		if err := fetch(t, s, source(t, imageSum, h)); err == nil || !strings.Contains(err.Error(), want) {
@@ -164,19 +164,24 @@ func TestBadSourcesAddNothing(t *testing.T) {
 	}
 }
 
-func TestFullVolume(t *testing.T) {
+// smallStore has a volume of 1 MiB, which is less than image.
+func smallStore(t *testing.T) *Store {
 	dir := t.TempDir()
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1m"); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
-	s := must(Open(dir))
+	return must(Open(dir))
+}
+
+func TestFullVolume(t *testing.T) {
+	s := smallStore(t)
 	unknownLength := func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(image) }
 	for _, h := range []http.HandlerFunc{serveImage, unknownLength} {
-		if err := fetch(t, s, source(t, imageSum, h)); !errors.Is(err, ErrDiskFull) {
+		if err := fetch(t, s, source(t, imageSum, h)); !errors.Is(err, ErrDiskFull) || !strings.Contains(err.Error(), "needs 2 MiB") {
 			t.Errorf("got %v", err)
 		}
-		if left := must(os.ReadDir(filepath.Join(dir, partialDir))); len(left) > 0 {
+		if left := must(os.ReadDir(filepath.Join(s.dir, partialDir))); len(left) > 0 {
 			t.Errorf("the volume stays full of %v", left)
 		}
 		wantServed(t, s, false)
@@ -267,7 +272,7 @@ func TestPrune(t *testing.T) {
 	s := must(Open(t.TempDir()))
 	other := Checksum{"sha256", strings.Repeat("0", 64)}
 	foreign := filepath.Join(s.dir, imagesDir, "notes.txt")
-	for _, path := range []string{s.path(imagesDir, imageSum), s.path(imagesDir, other), s.path(partialDir, other), foreign} {
+	for _, path := range []string{s.path(imagesDir, imageSum), s.path(imagesDir, other), s.path(partialDir, other), s.path(originsDir, other), foreign} {
 		_ = os.WriteFile(path, image, 0o640)
 	}
 	if err := s.Prune(func(c Checksum) bool { return c == imageSum }); err != nil {
@@ -293,8 +298,8 @@ func TestAWrongSourceIsNotHammeredAndDoesNotBlockARightOne(t *testing.T) {
 	wrong, right := counted("wrong", []byte("x")), counted("right", image)
 	d := NewDownloads(s)
 	for {
-		_, wrongErr := d.Want(t.Context(), wrong, "a")
-		if _, err := d.Want(t.Context(), right, "b"); err != nil {
+		wrongErr := d.Want(t.Context(), wrong, "a")
+		if err := d.Want(t.Context(), right, "b"); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := s.Check(imageSum, "raw"); !errors.Is(err, fs.ErrNotExist) {
