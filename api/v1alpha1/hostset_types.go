@@ -21,6 +21,9 @@ const (
 	// FailedAnnotation, "SET: error", keeps a host that failed to provision out
 	// of every set until an administrator removes it.
 	FailedAnnotation = "anyvip.dev/failed"
+	// OldErrorAnnotation identifies a provisioning error that Metal3 had left on a
+	// host when its set gave it an image. That error is not a failure of this image.
+	OldErrorAnnotation = "anyvip.dev/old-error"
 	// AddressesAnnotation lists a host's static addresses. It is the only record of them.
 	AddressesAnnotation = "anyvip.dev/addresses"
 	// ReleasingAnnotation marks a host that its set is giving back.

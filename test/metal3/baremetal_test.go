@@ -34,7 +34,8 @@ func TestBareMetal(t *testing.T) {
 	testKillInMidDownload(t, b)
 
 	for name, test := range map[string]func(*testing.T, site){
-		"life": testLifeOfASet, "failures": testFailedHosts, "refusals": testRefusals, "agent": testAgent, "manual": testManual,
+		"life": testLifeOfASet, "failures": testFailedHosts, "retries": testMetal3GivesUp,
+		"refusals": testRefusals, "agent": testAgent, "manual": testManual,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -200,6 +201,44 @@ func testFailedHosts(t *testing.T, s site) {
 	if d := sim.drive("h4"); !strings.Contains(d["userData"], `"ignition"`) {
 		t.Errorf("h4 booted with %v", d)
 	}
+	s.do("delete hostset db")
+	s.wantClean()
+}
+
+func testMetal3GivesUp(t *testing.T, s site) {
+	simulate(t, s.server.Client, s.namespace)
+	s.grant()
+	s.addHost("h1", "r1", pool, brokenLabel, hurryLabel)
+	s.addHost("h2", "r1", pool)
+	s.waitHosts("available")
+	s.addImage("linux", v1alpha1.OSLinux, "an image for the retries")
+	const failed = "h1 Failed provisioning failed 5 times, retry limit (5) reached"
+	waitHosts := func(state, want string) {
+		t.Helper()
+		eventually(t, "the hosts are "+want, func() error {
+			got := hostsOf(s.waitSet("db", ready, state))
+			return lab.Expect(got == want, "got %s", got)
+		})
+	}
+
+	t.Log("With no replacement allowed, the host stays in the set until Metal3 gives up.")
+	s.apply("HostSet", "db", "replicas: 1", "image: linux", "maxReplacements: 0")
+	waitHosts("ReplacementLimit", failed)
+
+	t.Log("With one allowed, another host takes its place.")
+	s.apply("HostSet", "db", "replicas: 1", "image: linux", "maxReplacements: 1")
+	waitHosts("Provisioned: 1 of 1", failed+"; h2 Provisioned")
+	if h1 := s.hosts()[0]; h1.Status.ErrorType == "" || consumer(&h1) != "" {
+		t.Fatalf("h1 should be free, with Metal3's error still on it: %+v", h1)
+	}
+
+	t.Log("Repaired, the host is used again. Its old error is no failure, however long Metal3 takes to clear it.")
+	s.do("label bmh h1 " + brokenLabel + "- " + holdLabel + "=")
+	s.do("annotate bmh h1 " + v1alpha1.FailedAnnotation + "-")
+	s.do("scale hostset db --replicas 2")
+	waitHosts("Provisioning", "h1 Provisioning; h2 Provisioned")
+	s.do("label bmh h1 " + holdLabel + "-")
+	waitHosts("Provisioned: 2 of 2", "h1 Provisioned; h2 Provisioned")
 	s.do("delete hostset db")
 	s.wantClean()
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -16,7 +17,9 @@ import (
 
 	bmo "github.com/metal3-io/baremetal-operator/apis/metal3.io/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,6 +34,15 @@ const (
 	brokenLabel = "sim/broken"
 	// holdLabel stops the host where it is.
 	holdLabel = "sim/hold"
+	// hurryLabel skips the minutes that Metal3 waits after a failed deployment.
+	hurryLabel = "sim/hurry"
+)
+
+// The retry limit of baremetal-operator 0.14. Its count of failures is a field that our
+// Metal3 types lack, so the simulator keeps it in the message of a condition.
+const (
+	maxRetries     = 5
+	retryCondition = "SimulatedFailCount"
 )
 
 // simulator plays baremetal-operator and Ironic in one namespace. It sees every
@@ -111,52 +123,135 @@ func (s *simulator) observe(h *bmo.BareMetalHost) {
 	}
 }
 
-// advance takes one step of Metal3's state machine, unless h is out of date.
+// advance takes one step of baremetal-operator's state machine, unless h is out of date.
 func (s *simulator) advance(ctx context.Context, h *bmo.BareMetalHost) error {
 	_, paused := h.Annotations[bmo.PausedAnnotation]
 	if _, held := h.Labels[holdLabel]; held || paused {
 		return nil
 	}
-	status := &h.Status
-	state := &status.Provisioning.State
-	cancelled := h.Spec.Image == nil || status.Provisioning.Image.URL != "" && status.Provisioning.Image.URL != h.Spec.Image.URL
-	switch {
-	case *state == bmo.StateNone:
-		*state, status.OperationalStatus = bmo.StateInspecting, bmo.OperationalStatusOK
-	case *state == bmo.StateInspecting:
+	before := h.Status.DeepCopy()
+	state := &h.Status.Provisioning.State
+	switch *state {
+	case bmo.StateNone:
+		*state, h.Status.OperationalStatus = bmo.StateRegistering, bmo.OperationalStatusOK
+	case bmo.StateRegistering:
+		*state = bmo.StateInspecting
+	case bmo.StateInspecting:
+		*state = bmo.StatePreparing
+	case bmo.StatePreparing:
 		*state = bmo.StateAvailable
-	case *state == bmo.StateAvailable && h.NeedsProvisioning():
-		*state = bmo.StateProvisioning
-	case *state == bmo.StateProvisioning && status.ErrorType != "" && !cancelled:
-		return nil // Metal3 waits minutes before it tries again.
-	case (*state == bmo.StateProvisioning || *state == bmo.StateProvisioned) && cancelled:
-		*state = bmo.StateDeprovisioning
-	case *state == bmo.StateProvisioning:
-		if err := s.deploy(ctx, h); err != nil {
-			status.OperationalStatus, status.ErrorType, status.ErrorMessage = bmo.OperationalStatusError, bmo.ProvisioningError, err.Error()
-		} else {
-			*state, status.Provisioning.Image, status.PoweredOn = bmo.StateProvisioned, *h.Spec.Image, true
-		}
-	case *state == bmo.StateDeprovisioning:
-		*status = bmo.BareMetalHostStatus{OperationalStatus: bmo.OperationalStatusOK, Provisioning: bmo.ProvisionStatus{State: bmo.StateAvailable}}
-	case *state == bmo.StateProvisioned:
-		_, once := h.Annotations[bmo.RebootAnnotationPrefix]
-		if once && !status.PoweredOn {
+	case bmo.StateAvailable:
+		advanceAvailable(h)
+	case bmo.StateProvisioning:
+		s.advanceProvisioning(ctx, h)
+	case bmo.StateDeprovisioning:
+		advanceDeprovisioning(h)
+	case bmo.StateProvisioned:
+		_, rebootOnce := h.Annotations[bmo.RebootAnnotationPrefix]
+		switch {
+		case cancelled(h):
+			*state = bmo.StateDeprovisioning
+		case rebootOnce && !h.Status.PoweredOn:
 			delete(h.Annotations, bmo.RebootAnnotationPrefix)
 			return s.client.Update(ctx, h)
+		default:
+			managePower(h)
 		}
-		on := h.Spec.Online
-		for key := range h.Annotations {
-			on = on && !strings.HasPrefix(key, bmo.RebootAnnotationPrefix)
-		}
-		if on == status.PoweredOn {
-			return nil
-		}
-		status.PoweredOn = on
-	default:
+	}
+	if equality.Semantic.DeepEqual(before, &h.Status) {
 		return nil
 	}
 	return s.client.Status().Update(ctx, h)
+}
+
+func cancelled(h *bmo.BareMetalHost) bool {
+	written := h.Status.Provisioning.Image.URL
+	return h.Spec.Image == nil || written != "" && written != h.Spec.Image.URL
+}
+
+func advanceAvailable(h *bmo.BareMetalHost) {
+	if h.Spec.Image == nil {
+		setFailCount(h, 0) // The error stays.
+	}
+	gaveUp := fmt.Sprintf("provisioning failed %d times, retry limit (%[1]d) reached", maxRetries)
+	switch {
+	case !h.NeedsProvisioning():
+		managePower(h)
+	case failCount(h) < maxRetries:
+		clearError(h)
+		h.Status.Provisioning.State = bmo.StateProvisioning
+		// A real attempt takes longer than the one second to which times are recorded.
+		history := &h.Status.OperationHistory.Provision
+		history.Start = metav1.NewTime(cmp.Or(history.Start.Time, time.Now()).Add(time.Minute))
+	case h.Status.ErrorMessage != gaveUp:
+		setError(h, gaveUp)
+	}
+}
+
+func (s *simulator) advanceProvisioning(ctx context.Context, h *bmo.BareMetalHost) {
+	_, hurry := h.Labels[hurryLabel]
+	failed := h.Status.ErrorType != ""
+	switch {
+	case failed && (hurry || cancelled(h)):
+		setFailCount(h, failCount(h)+1)
+		h.Status.Provisioning.State = bmo.StateDeprovisioning
+	case failed: // Metal3 waits minutes before it goes on.
+	case cancelled(h):
+		h.Status.Provisioning.State = bmo.StateDeprovisioning
+	default:
+		if err := s.deploy(ctx, h); err != nil {
+			setError(h, err.Error())
+			return
+		}
+		setFailCount(h, 0)
+		h.Status.Provisioning.State, h.Status.Provisioning.Image = bmo.StateProvisioned, *h.Spec.Image
+		h.Status.ErrorCount, h.Status.PoweredOn = 0, true
+	}
+}
+
+func advanceDeprovisioning(h *bmo.BareMetalHost) {
+	if h.Status.ErrorType != "" {
+		clearError(h) // as soon as Ironic begins to clean
+		return
+	}
+	h.Status.Provisioning.State, h.Status.Provisioning.Image = bmo.StateAvailable, bmo.Image{}
+	h.Status.ErrorCount, h.Status.PoweredOn = 0, false
+}
+
+func managePower(h *bmo.BareMetalHost) {
+	on := h.Spec.Online
+	for key := range h.Annotations {
+		rebooting := strings.HasPrefix(key, bmo.RebootAnnotationPrefix) && h.Status.Provisioning.State == bmo.StateProvisioned
+		on = on && !rebooting
+	}
+	if on != h.Status.PoweredOn {
+		clearError(h)
+		h.Status.PoweredOn = on
+	}
+}
+
+func setError(h *bmo.BareMetalHost, message string) {
+	h.Status.OperationalStatus, h.Status.ErrorType, h.Status.ErrorMessage = bmo.OperationalStatusError, bmo.ProvisioningError, message
+	h.Status.ErrorCount++
+}
+
+func clearError(h *bmo.BareMetalHost) {
+	h.Status.OperationalStatus, h.Status.ErrorType, h.Status.ErrorMessage = bmo.OperationalStatusOK, "", ""
+}
+
+func failCount(h *bmo.BareMetalHost) int {
+	if c := meta.FindStatusCondition(h.Status.Conditions, retryCondition); c != nil {
+		count, _ := strconv.Atoi(c.Message)
+		return count
+	}
+	return 0
+}
+
+func setFailCount(h *bmo.BareMetalHost, count int) {
+	if count != failCount(h) {
+		meta.SetStatusCondition(&h.Status.Conditions,
+			metav1.Condition{Type: retryCondition, Status: metav1.ConditionTrue, Reason: "Counted", Message: strconv.Itoa(count)})
+	}
 }
 
 // deploy fetches and verifies a set's image, and builds the config drive.

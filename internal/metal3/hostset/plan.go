@@ -62,15 +62,14 @@ func NewPlan(set *v1alpha1.HostSet, t *Template, hosts []inventory.Host) *Plan {
 
 // phase returns the phase of a host that a set owns.
 func phase(h inventory.Host) v1alpha1.HostPhase {
-	state := h.Status.Provisioning.State
 	switch {
 	case metav1.HasAnnotation(h.ObjectMeta, v1alpha1.ReleasingAnnotation) || h.DeletionTimestamp != nil:
 		return v1alpha1.HostReleasing
 	case h.Spec.Image == nil && h.Spec.CustomDeploy == nil:
 		return v1alpha1.HostClaimed
-	case state == bmo.StateProvisioned:
+	case h.Status.Provisioning.State == bmo.StateProvisioned:
 		return v1alpha1.HostProvisioned
-	case h.Status.ErrorType == bmo.ProvisioningError && (state == bmo.StateProvisioning || state == bmo.StateDeprovisioning):
+	case failedToProvision(h):
 		return v1alpha1.HostFailed
 	}
 	return v1alpha1.HostProvisioning

@@ -147,3 +147,24 @@ func TestNoEditOrErrorReleasesAProvisionedHost(t *testing.T) {
 	hosts[0].Status = bmo.BareMetalHostStatus{ErrorType: bmo.ProvisioningError, Provisioning: bmo.ProvisionStatus{State: bmo.StateProvisioned}}
 	step(t, "replicas: 1, maxReplacements: 3, minimum: {cpus: 99}, hostSelector: {matchLabels: {a: b}}, networks: [{name: x, interfaces: [eth0]}]", hosts, "")
 }
+
+func TestOnlyANewErrorFailsAnAvailableHost(t *testing.T) {
+	const spec = "replicas: 1, maxReplacements: 1"
+	for name, giveUpAgain := range map[string]func(*bmo.BareMetalHostStatus){
+		"after new attempts": func(s *bmo.BareMetalHostStatus) { s.OperationHistory.Provision.Start = metav1.Now() },
+		"with no attempt":    func(s *bmo.BareMetalHostStatus) { s.ErrorCount++ },
+	} {
+		t.Run(name, func(t *testing.T) {
+			hosts := pool("a1")
+			status := &hosts[0].Status
+			status.ErrorType, status.ErrorMessage, status.ErrorCount = bmo.ProvisioningError, "retry limit (5) reached", 1
+			step(t, spec, hosts, "Claim:a1")
+			step(t, spec, hosts, "Provision:a1")
+			step(t, spec, hosts, "")
+			giveUpAgain(status)
+			step(t, spec, hosts, "SetAside:a1")
+			step(t, spec, hosts, "GiveBack:a1")
+			step(t, spec, hosts, "")
+		})
+	}
+}

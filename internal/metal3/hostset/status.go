@@ -30,7 +30,9 @@ func (p *Plan) Status(obstacle reason.Why, failed map[string]error) v1alpha1.Hos
 		if owns(p.set, h) {
 			s.Phase = phase(h)
 			s.Addresses = texts(addressesOf(h))
-			message = cmp.Or(h.Status.ErrorMessage, message)
+			if !hasOldError(h) {
+				message = cmp.Or(h.Status.ErrorMessage, message)
+			}
 			phases[s.Phase]++
 			if s.Phase != v1alpha1.HostReleasing {
 				status.Replicas++

@@ -65,7 +65,7 @@ func claim(set *v1alpha1.HostSet, h inventory.Host) Step {
 }
 
 func clearAnnotations(h *bmo.BareMetalHost) {
-	for _, key := range []string{v1alpha1.AddressesAnnotation, v1alpha1.ReleasingAnnotation, v1alpha1.RemoveFirstAnnotation} {
+	for _, key := range []string{v1alpha1.AddressesAnnotation, v1alpha1.ReleasingAnnotation, v1alpha1.RemoveFirstAnnotation, v1alpha1.OldErrorAnnotation} {
 		delete(h.Annotations, key)
 	}
 }
@@ -85,6 +85,10 @@ func provision(h inventory.Host, image bmo.Image, data map[string][]byte, addres
 	spec.NetworkData = ref(firstboot.NetworkDataKey)
 	spec.MetaData = ref(firstboot.MetaDataKey)
 	spec.Image, spec.Online = &image, true
+	delete(s.New.Annotations, v1alpha1.OldErrorAnnotation)
+	if hasOldError(h) {
+		metav1.SetMetaDataAnnotation(&s.New.ObjectMeta, v1alpha1.OldErrorAnnotation, errorID(h))
+	}
 	delete(s.New.Annotations, v1alpha1.AddressesAnnotation)
 	if len(addresses) > 0 {
 		metav1.SetMetaDataAnnotation(&s.New.ObjectMeta, v1alpha1.AddressesAnnotation, strings.Join(texts(addresses), ","))

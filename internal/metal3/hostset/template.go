@@ -77,7 +77,7 @@ func checkFree(h inventory.Host) error {
 		return errors.New("marked unhealthy")
 	case h.Unmanaged():
 		return errors.New("paused or detached")
-	case h.Status.ErrorMessage != "" || h.Status.ErrorType != "":
+	case (h.Status.ErrorMessage != "" || h.Status.ErrorType != "") && !hasOldError(h):
 		return errors.New("in error")
 	case !available(h) || h.DeletionTimestamp != nil:
 		return errors.New("not available")
