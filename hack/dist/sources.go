@@ -13,7 +13,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/hack/dist/pack"
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/kustomization"
 )
 
 // object is a Kubernetes object, or any part of one.
@@ -65,7 +65,7 @@ func readSources(r release) (sources, error) {
 		return sources{}, fmt.Errorf("run this from the root of the repository: %w", err)
 	}
 	read := func(name string) (objects []object) {
-		for _, doc := range must(install.Manifests(os.DirFS("config"), name, r.image.String())) {
+		for _, doc := range must(kustomization.Build(os.DirFS("config"), name, r.image.String())) {
 			var o object
 			must(0, yaml.Unmarshal(doc, &o))
 			objects = append(objects, o)

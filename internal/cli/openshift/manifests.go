@@ -14,7 +14,7 @@ import (
 	"anyvip.dev/anyvip/config"
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/hostfiles"
-	"anyvip.dev/anyvip/internal/install"
+	"anyvip.dev/anyvip/internal/kustomization"
 	"anyvip.dev/anyvip/internal/spec"
 )
 
@@ -60,7 +60,7 @@ func renderManifests(c *hostfiles.Config, image string, operator bool) ([]hostfi
 	if !operator {
 		return files, nil
 	}
-	operatorDocs, err := install.Manifests(config.Files, "default", image)
+	operatorDocs, err := kustomization.Build(config.Files, "default", image)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,5 @@
-// Package install reads the manifests that install the operator, for the CLI and for releases.
-package install
+// Package kustomization reads the objects that the kustomizations in config/ install, for the CLI and for releases.
+package kustomization
 
 import (
 	"bufio"
@@ -16,9 +16,9 @@ import (
 
 var defaultImage = regexp.MustCompile(`localhost/anyvip:[\w.-]+`)
 
-// Manifests returns the objects of a kustomization folder or YAML file, each as one YAML document, set
+// Build returns the objects of a kustomization folder or YAML file, each as one YAML document, set
 // to run image. It follows only the kustomizations' resources; a test checks that kustomize finds no more to do.
-func Manifests(files fs.FS, name, image string) ([][]byte, error) {
+func Build(files fs.FS, name, image string) ([][]byte, error) {
 	if path.Ext(name) == ".yaml" {
 		return readObjects(files, name, image)
 	}
@@ -32,7 +32,7 @@ func Manifests(files fs.FS, name, image string) ([][]byte, error) {
 	}
 	var all [][]byte
 	for _, entry := range kustomization.Resources {
-		resources, err := Manifests(files, path.Join(name, entry), image)
+		resources, err := Build(files, path.Join(name, entry), image)
 		if err != nil {
 			return nil, err
 		}
