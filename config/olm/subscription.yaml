@@ -8,9 +8,9 @@ spec:
   displayName: anyvip
   sourceType: grpc
   image: localhost/anyvip:dev
-  # The image holds only files, which OLM serves with its own opm.
+  # The image holds only files, which OLM serves with its own opm. OpenShift 4.19 requires the cache.
   grpcPodConfig:
-    extractContent: {catalogDir: /configs}
+    extractContent: {catalogDir: /configs, cacheDir: /cache}
 ---
 apiVersion: operators.coreos.com/v1
 kind: OperatorGroup

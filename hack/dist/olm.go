@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	olmPackage = "anyvip"
-	olmChannel = "candidate"
+	olmPackage  = "anyvip"
+	olmChannel  = "candidate"
+	catalogName = "catalog.yaml"
 )
 
 // linuxArchs are those of a whole release.
@@ -53,7 +54,10 @@ func (r release) addOLM(files pack.Tree, src sources, operand string, archs []st
 	}
 	bundleImage := addImage("bundle", bundle, labels)
 
-	catalog := pack.Tree{"configs/" + olmPackage + "/catalog.yaml": pack.Text(yamlStream(r.catalog(csv, bundleImage)))}
+	catalogObjects := r.catalog(csv, bundleImage)
+	catalogFile := yamlStream(catalogObjects)
+	catalog := pack.Tree{"configs/" + olmPackage + "/" + catalogName: pack.Text(catalogFile)}
+	catalog.Add("cache", catalogCache(catalogObjects, catalogFile, csv))
 	catalogImage := addImage("catalog", catalog, map[string]string{prefix + "index.configs.v1": "/configs"})
 	get[object](ofKind(src.subscription, "CatalogSource")[0], "spec")["image"] = catalogImage
 	files["olm.yaml"] = pack.Text(yamlStream(slices.Concat(beside, src.subscription)))
