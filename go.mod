@@ -3,6 +3,7 @@ module anyvip.dev/anyvip
 go 1.26.8
 
 require (
+	github.com/cavaliergopher/cpio v1.0.1
 	github.com/coreos/go-systemd/v22 v22.7.0
 	github.com/coreos/ignition/v2 v2.24.0
 	github.com/distribution/reference v0.6.0

@@ -3,7 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,14 +17,15 @@ func newInit() *cobra.Command {
 		Long: `Print a commented config with the cluster's VIPs and peers.
 
 With --install-config it reads OpenShift's VIPs and any bgpVIPConfig from that
-file, which it never changes, and names what in it would break the install.`,
+file, and the hosts of an agent-config.yaml beside it. It names what in them
+would break the install. It changes no file, unless you give --fix.`,
 		Example: `  anyvip init --install-config install-config.yaml --local-asn 65101 --peer 10.1.0.1=65001 --peer 10.2.0.1=65002 >anyvip.yaml
   anyvip init --api-vip 10.200.0.1 --local-asn 65101 --peer-default-gateway >anyvip.yaml`,
 		Args: cobra.NoArgs,
 	}
 	var o openshift.InitOptions
 	flags := cmd.Flags()
-	path := flags.String("install-config", "", "OpenShift's install-config.yaml")
+	files := addInstallerFlags(cmd)
 	flags.StringSliceVar(&o.APIVIPs, "api-vip", nil, "the API VIPs, if no install-config names them")
 	flags.StringSliceVar(&o.IngressVIPs, "ingress-vip", nil, "OpenShift's ingress VIPs, if the install-config names none")
 	flags.Uint16Var(&o.APIPort, "api-port", 6443, "the port of each node's API server")
@@ -35,30 +36,36 @@ file, which it never changes, and names what in it would break the install.`,
 	flags.Uint32Var(&o.PeerASN, "peer-asn", 0, "the AS number of peers that name none (default: any but the nodes')")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.Changed("install-config") {
-			f, err := os.Open(*path)
-			if err != nil {
+		if *files.fix {
+			if err := files.repair(cmd, o); err != nil {
 				return err
 			}
-			defer f.Close()
-			if o.InstallConfig, err = openshift.ReadInstallConfig(f); err != nil {
-				return fmt.Errorf("%s: %w", *path, err)
-			}
+		}
+		var err error
+		o.InstallConfig, err = files.read(cmd)
+		if err != nil {
+			return err
 		}
 		config, findings, err := openshift.Init(o)
 		if err != nil {
 			return err
 		}
 		_, err = cmd.OutOrStdout().Write(config)
-		for _, f := range findings {
-			severity := "warning"
-			if f.Fatal {
-				severity = "error"
-				err = errors.New("the install would fail: fix the errors above first")
-			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", severity, f)
+		printFindings(cmd, findings)
+		if slices.ContainsFunc(findings, func(f openshift.Finding) bool { return f.Fatal }) {
+			return errors.New("the install would fail: fix the errors above first")
 		}
 		return err
 	}
 	return cmd
+}
+
+func printFindings(cmd *cobra.Command, findings []openshift.Finding) {
+	for _, f := range findings {
+		severity := "warning"
+		if f.Fatal {
+			severity = "error"
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", severity, f)
+	}
 }

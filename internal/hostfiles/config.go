@@ -46,7 +46,7 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 	for _, ref := range c.Spec.SecretRefs() {
 		value, err := c.Spec.Secrets.Get(ref)
 		if err != nil {
-			return nil, fmt.Errorf("%w: before a cluster exists, a Secret must be a manifest in the config", err)
+			return nil, fmt.Errorf("%w: a host reads its files without the API, so each Secret that they use must be with them", err)
 		}
 		secrets.Set(ref, []byte(value))
 	}
@@ -70,8 +70,10 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 }
 
 // file is the config as a host holds it. Only root may read its passwords.
-func (c *Config) file() File {
-	return File{ConfigPath, 0o600, bytes.Join(c.Documents, []byte("---\n"))}
+func (c *Config) file() File { return configFile(ConfigPath, c.Documents) }
+
+func configFile(path string, documents [][]byte) File {
+	return File{path, 0o600, bytes.Join(documents, []byte("---\n"))}
 }
 
 // Announced names the VIPAdvertisements that select h.

@@ -1,6 +1,7 @@
 package hostfiles
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -57,10 +58,19 @@ func (c *Config) Systemd(h Host) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []File{c.file(), {"/etc/systemd/system/" + UnitName, 0o644, unit(args, "")}}, nil
+	return []File{c.file(), {"/etc/systemd/system/" + UnitName, 0o644, unit{Args: args}.text()}}, nil
 }
 
-// unit is the agent's service. fetch, if not empty, is a command that gets the binary.
-func unit(args []string, fetch string) []byte {
-	return expand(UnitName, map[string]string{"Command": AgentPath + " " + strings.Join(args, " "), "Fetch": fetch})
+// unit is the agent's service.
+type unit struct {
+	Args []string
+	// Fetch, if not empty, is a command that gets the binary.
+	Fetch    string
+	WantedBy string
+}
+
+func (u unit) text() []byte {
+	return expand(UnitName, map[string]string{
+		"Command": AgentPath + " " + strings.Join(u.Args, " "), "Fetch": u.Fetch, "WantedBy": cmp.Or(u.WantedBy, "multi-user.target"),
+	})
 }

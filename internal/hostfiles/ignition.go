@@ -22,14 +22,26 @@ func Embed(data []byte) types.Resource {
 	return types.Resource{Source: new(dataurl.New(data, "text/plain").String())}
 }
 
-// CoreOS returns an Ignition config that runs the agent on h, with flags added to its arguments.
-// The host copies the binary out of image, which it pulls with the credentials in the file pullSecret.
-func (c *Config) CoreOS(h Host, image, pullSecret string, flags ...string) (types.Config, error) {
+// CoreOSOptions say how a CoreOS host gets and starts its agent.
+type CoreOSOptions struct {
+	// Image is where the host copies the binary from. It pulls with the credentials in the file PullSecret.
+	Image, PullSecret string
+	// Bootstrap is for an installer's bootstrap machine.
+	Bootstrap bool
+	// WantedBy is the unit that starts the agent. Left empty, the agent starts at boot.
+	WantedBy string
+}
+
+// CoreOS returns an Ignition config that runs the agent on h.
+func (c *Config) CoreOS(h Host, o CoreOSOptions) (types.Config, error) {
 	args, err := h.args()
 	if err != nil {
 		return types.Config{}, err
 	}
-	service := unit(append(args, flags...), FetchPath+" "+image+" "+pullSecret)
+	if o.Bootstrap {
+		args = append(args, "--bootstrap")
+	}
+	service := unit{Args: args, Fetch: FetchPath + " " + o.Image + " " + o.PullSecret, WantedBy: o.WantedBy}.text()
 	ignition := Ignition([]File{c.file(), {FetchPath, 0o755, expand("anyvip-fetch", nil)}})
 	ignition.Systemd.Units = []types.Unit{{Name: UnitName, Enabled: new(true), Contents: new(string(service))}}
 	return ignition, nil

@@ -1,7 +1,6 @@
 package hostfiles
 
 import (
-	"encoding/base64"
 	"fmt"
 
 	"github.com/distribution/reference"
@@ -11,6 +10,15 @@ import (
 
 // Kubeadm returns the files, by absolute path, with which a kubelet runs the agent as a static pod.
 func (c *Config) Kubeadm(h Host, image string) ([]File, error) {
+	pod, err := staticPod(h, image)
+	if err != nil {
+		return nil, err
+	}
+	return []File{c.file(), {"/etc/kubernetes/manifests/anyvip.yaml", 0o600, pod}}, nil
+}
+
+// staticPod returns the agent's Pod as YAML.
+func staticPod(h Host, image string) ([]byte, error) {
 	if err := CheckImage(image); err != nil {
 		return nil, err
 	}
@@ -18,10 +26,9 @@ func (c *Config) Kubeadm(h Host, image string) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	pod := expand("static-pod.yaml", map[string]any{
+	return expand("static-pod.yaml", map[string]any{
 		"Image": image, "Args": args, "NeedsName": h.Name == "", "ConfigDir": configDir, "StateDir": statedir.Default,
-	})
-	return []File{c.file(), {"/etc/kubernetes/manifests/anyvip.yaml", 0o600, pod}}, nil
+	}), nil
 }
 
 // CheckImage accepts an image reference that names its registry: podman
@@ -31,22 +38,4 @@ func CheckImage(image string) error {
 		return fmt.Errorf("image %q must be a full reference, such as registry.example.com/anyvip:v1: %w", image, err)
 	}
 	return nil
-}
-
-// CloudInitFile is an entry of cloud-init's write_files, or of Cluster API's files.
-type CloudInitFile struct {
-	Path        string `json:"path"`
-	Owner       string `json:"owner"`
-	Permissions string `json:"permissions"`
-	Encoding    string `json:"encoding"`
-	Content     string `json:"content"`
-}
-
-// CloudInitFiles encodes files, because user data may be run as a Jinja template.
-func CloudInitFiles(files []File) []CloudInitFile {
-	out := make([]CloudInitFile, len(files))
-	for i, f := range files {
-		out[i] = CloudInitFile{f.Path, "root:root", fmt.Sprintf("%04o", f.Mode), "base64", base64.StdEncoding.EncodeToString(f.Content)}
-	}
-	return out
 }

@@ -127,27 +127,40 @@ func unpack(t testing.TB, ignition string) map[string]string {
 	return files
 }
 
-// poolIgnition is what the machine-config server makes of the pool's MachineConfig in bootstrap.ign.
+// poolIgnition is what the machine-config server makes of the pool's MachineConfig in bootstrap.ign or an agent-based image.
 func poolIgnition(t testing.TB, bootstrap, pool string) string {
 	t.Helper()
 	files := unpack(t, bootstrap)
+	var manifests []string
 	for path, content := range files {
+		if strings.HasPrefix(path, "/opt/openshift/openshift/") || strings.HasPrefix(path, extraManifests) {
+			manifests = append(manifests, content)
+		}
+	}
+	config := machineConfigOf(t, pool, manifests...)
+	embed(&config, "/var/lib/kubelet/config.json", files["/root/.docker/config.json"])
+	return toJSON(t, config)
+}
+
+// machineConfigOf returns the Ignition config of the one MachineConfig for a pool among manifests.
+func machineConfigOf(t testing.TB, pool string, manifests ...string) types.Config {
+	t.Helper()
+	var found []types.Config
+	for _, manifest := range manifests {
 		var mc struct {
 			Kind     string
 			Metadata struct{ Labels map[string]string }
 			Spec     struct{ Config types.Config }
 		}
-		if !strings.HasPrefix(path, "/opt/openshift/openshift/") {
-			continue
-		}
-		lab.Must(t, yaml.Unmarshal([]byte(content), &mc))
+		lab.Must(t, yaml.Unmarshal([]byte(manifest), &mc))
 		if mc.Kind == "MachineConfig" && mc.Metadata.Labels["machineconfiguration.openshift.io/role"] == pool {
-			embed(&mc.Spec.Config, "/var/lib/kubelet/config.json", files["/root/.docker/config.json"])
-			return toJSON(t, mc.Spec.Config)
+			found = append(found, mc.Spec.Config)
 		}
 	}
-	t.Fatalf("bootstrap.ign has no MachineConfig for %s", pool)
-	return ""
+	if len(found) != 1 {
+		t.Fatalf("there are %d MachineConfigs for %s", len(found), pool)
+	}
+	return found[0]
 }
 
 func serve(t testing.TB, l net.Listener, handler http.HandlerFunc) {

@@ -44,6 +44,13 @@ func newMachine(t testing.TB, f *lab.Fabric, rack int, name string) *machine {
 	m := &machine{Node: f.Racks[rack].AddNode(name), t: t, lab: f.Lab}
 	m.disk = filepath.Join(m.Dir, "disk")
 	m.CutOff()
+	m.wipeDisk(f)
+	return m
+}
+
+// wipeDisk leaves on the disk only what lets podman run in the lab.
+func (m *machine) wipeDisk(f *lab.Fabric) {
+	lab.Must(m.t, os.RemoveAll(m.disk))
 	for path, content := range map[string]string{
 		"policy.json":     `{"default": [{"type": "insecureAcceptAnything"}]}`,
 		"storage.conf":    "[storage]\ndriver = 'vfs'\nrunroot = '/run/containers'\ngraphroot = '/var/lib/containers'\n",
@@ -52,7 +59,6 @@ func newMachine(t testing.TB, f *lab.Fabric, rack int, name string) *machine {
 	} {
 		m.WriteFile("disk/etc/containers/"+path, content)
 	}
-	return m
 }
 
 // ignite checks an Ignition config and boots from it.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -35,17 +36,21 @@ type openShift struct {
 	ironic    *lab.Backend
 	masters   []*machine
 	api       map[*machine]*lab.APIServer
+	// stopConfigs ends the machine-config server of a machine.
+	stopConfigs map[*machine]func()
+}
+
+func newOpenShift(t *testing.T, racks int) *openShift {
+	c := &openShift{Fabric: lab.NewFabric(t, lab.Options{Racks: racks}), t: t, api: map[*machine]*lab.APIServer{}, stopConfigs: map[*machine]func(){}}
+	c.registry, c.etcd = startRegistry(t, c.Fabric), c.Client.StartEtcd()
+	return c
 }
 
 // TestOpenShift plays an installer-provisioned install from the files that render wrote.
 func TestOpenShift(t *testing.T) {
 	t.Parallel()
-	c := &openShift{Fabric: lab.NewFabric(t, lab.Options{Racks: 3}), t: t, api: map[*machine]*lab.APIServer{}}
-	c.registry, c.etcd = startRegistry(t, c.Fabric), c.Client.StartEtcd()
-	for _, step := range []struct {
-		name string
-		run  func()
-	}{
+	c := newOpenShift(t, 3)
+	play(t, []step{
 		{"anyvip renders the installer's folder", c.render},
 		{"bootstrap serves the VIP before it has an API", c.bootBootstrap},
 		{"bootstrap's API takes the day-2 manifests", c.createManifests},
@@ -55,7 +60,17 @@ func TestOpenShift(t *testing.T) {
 		{"bootstrap is powered off", c.destroyBootstrap},
 		{"routers arrive, and a worker in a new rack comes and goes", c.addWorkers},
 		{"all nodes lose power while the registry is down", c.powerCut},
-	} {
+	})
+}
+
+// step is one stage of an install.
+type step struct {
+	name string
+	run  func()
+}
+
+func play(t *testing.T, steps []step) {
+	for _, step := range steps {
 		start := time.Now()
 		step.run()
 		t.Logf("%s: %.1fs", step.name, time.Since(start).Seconds())
@@ -76,7 +91,9 @@ func (c *openShift) render() {
 
 // serveConfigs stands in for the machine-config server.
 func (c *openShift) serveConfigs(m *machine) {
-	serve(c.t, m.Listen(":22623"), func(w http.ResponseWriter, r *http.Request) {
+	listener := m.Listen(":22623")
+	c.stopConfigs[m] = func() { listener.Close() }
+	serve(c.t, listener, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, c.ignition[path.Base(r.URL.Path)])
 	})
 }
@@ -84,6 +101,12 @@ func (c *openShift) serveConfigs(m *machine) {
 // provision boots a new machine from the config that it gets on the API VIP.
 func (c *openShift) provision(rack int, name, pool string) *machine {
 	m := newMachine(c.t, c.Fabric, rack, name)
+	c.bootFromVIP(m, pool)
+	return m
+}
+
+// bootFromVIP boots a machine that is off and has an empty disk.
+func (c *openShift) bootFromVIP(m *machine, pool string) {
 	m.Reconnect()
 	var config []byte
 	c.Wait(func() error {
@@ -96,7 +119,6 @@ func (c *openShift) provision(rack int, name, pool string) *machine {
 	})
 	m.CutOff()
 	m.ignite(string(config))
-	return m
 }
 
 func (c *openShift) bootBootstrap() {
@@ -220,7 +242,9 @@ func (c *openShift) waitMasters() {
 }
 
 func (c *openShift) handOver() {
-	c.ironic.Kill()
+	if c.ironic != nil {
+		c.ironic.Kill()
+	}
 	load := c.Client.StartLoad(apiURL, lab.LoadOptions{PerSecond: 20})
 	waitRequests(c.Lab, load, 10)
 	c.api[c.bootstrap].Signal(syscall.SIGTERM)
@@ -266,6 +290,8 @@ func (c *openShift) addWorkers() {
 	worker.waitStatus("the API's objects announced", func(s v1alpha1.NodeStatus) bool {
 		return slices.ContainsFunc(s.VIPs, func(v v1alpha1.VIPStatus) bool { return v.Generation > 0 && v.State == v1alpha1.VIPAnnounced })
 	})
+	c.updateMachineConfig(worker)
+
 	load := c.Client.StartLoad(appsURL, lab.LoadOptions{PerSecond: 20})
 	api.Kubectl("", "delete", "node", "worker0")
 	c.waitVIP(worker, ingressVIP, v1alpha1.VIPWithdrawn, reason.NodeDrained)
@@ -278,6 +304,24 @@ func (c *openShift) addWorkers() {
 		c.t.Errorf("removing the worker: %v", report.Err())
 	}
 	c.Client.WaitAnswers(appsURL, "master0")
+}
+
+// updateMachineConfig follows the manual's steps for day 2, on a worker whose DaemonSet's agent speaks.
+func (c *openShift) updateMachineConfig(worker *machine) {
+	api := c.api[c.masters[0]]
+	api.Kubectl(lab.Manifest("BGPPeer", "new-rack", "address: 10.9.0.1", "localASN: 65101"), "create", "-f", "-")
+	printed := c.Client.Run(lab.Binary(c.t, "anyvip"), "render", "machineconfigs", "--image", c.registry.image,
+		"--kubeconfig", c.Kubeconfig(api.URL, "admin", "system:masters"))
+
+	// This is what the Machine Config Operator does under the manual's node disruption policy.
+	routes := c.Racks[2].Leaf.Hold(ingressVIP)
+	files := unpack(c.t, toJSON(c.t, machineConfigOf(c.t, "worker", strings.Split(printed, "\n---\n")...)))
+	wantText(c.t, files[hostfiles.ConfigPath], "name: new-rack")
+	worker.WriteFile("disk"+hostfiles.ConfigPath, files[hostfiles.ConfigPath])
+	worker.run("systemctl", "daemon-reload")
+	worker.run("systemctl", "restart", hostfiles.UnitName)
+	worker.waitAgent()
+	routes()
 }
 
 func (c *openShift) powerCut() {

@@ -2,7 +2,6 @@ package day0
 
 import (
 	"crypto/rand"
-	"encoding/base64"
 	"encoding/json"
 	"io/fs"
 	"maps"
@@ -207,7 +206,8 @@ func TestRenderRefusesWhatWouldHangTheInstall(t *testing.T) {
 	}
 	for want, prepare := range map[string]func(*installer){
 		"create manifests":             func(*installer) {},
-		"agent-based":                  func(i *installer) { write(t, filepath.Join(i.dir, "agent-config.yaml"), "") },
+		"is not an agent-config":       func(i *installer) { write(t, filepath.Join(i.dir, "agent-config.yaml"), "") },
+		"to proxy.noProxy":             inInstallConfig("platform:", "proxy: {httpProxy: 'http://proxy.example.com'}\nplatform:"),
 		"not a valid Ignition":         func(i *installer) { write(t, filepath.Join(i.dir, "bootstrap.ign"), `{"ignition": {"vers`) },
 		"must be a full reference":     func(i *installer) { i.image = "anyvip:v1"; i.createManifests() },
 		"invalid reference format":     func(i *installer) { i.image += " $(reboot)"; i.createManifests() },
@@ -253,30 +253,25 @@ func TestInitPrintsTheConfigAndFailsOnAFatalFinding(t *testing.T) {
 	}
 }
 
+func TestRenderWarnsOfChecksThatMissEtcd(t *testing.T) {
+	t.Parallel()
+	i := newInstaller(t, anyImage)
+	i.createManifests()
+	render := func() string {
+		out, err := exec.Command(lab.Binary(t, "anyvip"), "render", "openshift", "--config", i.config, "--dir", i.dir, "--image", i.image).CombinedOutput()
+		lab.Must(t, err)
+		return string(out)
+	}
+	if out := render(); strings.Contains(out, "warning") {
+		t.Error(out)
+	}
+	replaceIn(t, i.config, "6443/livez", "6443/readyz")
+	wantText(t, render(), "warning: no health check of VIPAdvertisement api would notice that a master has lost etcd")
+}
+
 // initPlain writes the config of a cluster other than OpenShift.
 func initPlain(t testing.TB) string {
 	return write(t, filepath.Join(t.TempDir(), "anyvip.yaml"), mustAnyvip(t, "init", "--api-vip", lab.VIP, "--local-asn=65101", "--peer-default-gateway"))
-}
-
-func TestClusterAPIGetsTheFilesOfKubeadm(t *testing.T) {
-	t.Parallel()
-	config, dir := initPlain(t), t.TempDir()
-	mustAnyvip(t, "render", "kubeadm", "--config", config, "--dir", dir)
-	var spec struct {
-		Files []struct{ Path, Owner, Permissions, Encoding, Content string }
-	}
-	lab.Must(t, yaml.UnmarshalStrict([]byte(mustAnyvip(t, "render", "kubeadm", "--config", config, "--cluster-api")), &spec))
-	got := map[string]string{}
-	for _, f := range spec.Files {
-		content, err := base64.StdEncoding.DecodeString(f.Content)
-		if err != nil || f.Encoding != "base64" || f.Permissions != "0600" {
-			t.Errorf("%+v: %v", f, err)
-		}
-		got[strings.TrimPrefix(f.Path, "/")] = string(content)
-	}
-	if want := snapshot(t, dir); len(want) != 2 || !maps.Equal(got, want) {
-		t.Errorf("got %v\nwant %v", got, want)
-	}
 }
 
 func TestHostThatWouldAnnounceNothingIsRefused(t *testing.T) {

@@ -9,30 +9,41 @@ import (
 	"anyvip.dev/anyvip/internal/spec"
 )
 
-// Finding is something in an install-config that stands in the way of the install.
+const userManaged = "UserManaged"
+
+// Finding is something in the installer's files that stands in the way of the install.
 type Finding struct {
 	// Fatal means that the install would start and then fail. Otherwise it may
 	// work, depending on what the file does not tell, or the installer stops at once.
 	Fatal   bool
 	Problem string
 	Fix     string
+	// repair makes the fix in the install-config. It is nil if the fix takes the user's knowledge.
+	repair repair
 }
 
-func (f Finding) String() string { return f.Problem + "\n  fix: " + f.Fix }
+func (f Finding) String() string {
+	text := f.Problem + "\n  fix: " + f.Fix
+	if f.repair != nil {
+		text += "; \"anyvip init --fix\" can do that"
+	}
+	return text
+}
 
 // findings judges ic together with the config that is to go with it.
 func (ic *InstallConfig) findings(c spec.Config) []Finding {
-	return slices.Concat(ic.loadBalancerFindings(), ic.keyFindings(), ic.vipFindings(c),
-		ic.rackFindings(c.Peers), ic.pxeFindings(c.Peers), ic.bootstrapFindings(c.Peers))
+	return slices.Concat(ic.loadBalancerFindings(), ic.proxyFindings(), ic.agentBasedFindings(), ic.vipFindings(c), ic.etcdAddressFindings(c),
+		ic.rackFindings(c), ic.hostPeerFindings(c.Peers), ic.nodeIPFindings(), ic.pxeFindings(c), ic.bootstrapFindings(c.Peers))
 }
 
 func (ic *InstallConfig) loadBalancerFindings() []Finding {
-	if len(ic.api) == 0 || ic.loadBalancer == "UserManaged" {
+	if len(ic.api) == 0 || ic.loadBalancer == userManaged {
 		return nil
 	}
 	return []Finding{{Fatal: true,
 		Problem: ic.key("loadBalancer.type") + " is not UserManaged, so OpenShift would claim the VIPs with keepalived; this cannot be changed after the install",
-		Fix:     "add \"loadBalancer: {type: UserManaged}\" under platform." + ic.platform}}
+		Fix:     "add \"loadBalancer: {type: UserManaged}\" under platform." + ic.platform,
+		repair:  setText(userManaged, "platform", ic.platform, "loadBalancer", "type")}}
 }
 
 func (ic *InstallConfig) hasHostPeers() bool {
@@ -65,149 +76,130 @@ func (ic *InstallConfig) keyFindings() (found []Finding) {
 	return found
 }
 
+// proxyFindings looks for an API VIP that hosts would call through the proxy. Where the platform has
+// VIPs, hosts call that one by its address, and the installer exempts only the machine networks.
+func (ic *InstallConfig) proxyFindings() []Finding {
+	// The agent-based installer wants the VIPs in a machine network, which has its own finding.
+	if ic.proxy.HTTPProxy == "" && ic.proxy.HTTPSProxy == "" || ic.agentBased || !slices.ContainsFunc(ic.api, ic.isProxied) {
+		return nil
+	}
+	var vips []string
+	for _, vip := range slices.Concat(ic.api, ic.ingress) {
+		if ic.isProxied(vip) {
+			vips = append(vips, vip.String())
+		}
+	}
+	list := strings.Join(vips, ",")
+	return []Finding{{
+		// On bare metal each host calls Ironic there, which a proxy does not let through as a rule.
+		Fatal:   ic.platform == "baremetal",
+		Problem: "proxy.noProxy does not cover the VIPs, so hosts would call the API VIP through the proxy while they are installed",
+		Fix:     "add " + list + " to proxy.noProxy",
+		repair:  setText(strings.TrimLeft(strings.TrimRight(ic.proxy.NoProxy, ", \n")+","+list, ","), "proxy", "noProxy")}}
+}
+
+func (ic *InstallConfig) isProxied(vip netip.Addr) bool {
+	for entry := range strings.SplitSeq(ic.proxy.NoProxy, ",") {
+		entry = strings.TrimSpace(entry)
+		// An entry that is a name gives the zero value of both, which covers nothing.
+		addr, _ := netip.ParseAddr(entry)
+		network, _ := netip.ParsePrefix(entry)
+		if entry == "*" || addr == vip || network.Contains(vip) {
+			return false
+		}
+	}
+	return !ic.inMachineNetwork(vip)
+}
+
+// agentBasedFindings holds ic to what the agent-based installer demands of a user-managed
+// load balancer. It checks these only once the hosts have booted, and then waits for ever.
+func (ic *InstallConfig) agentBasedFindings() (found []Finding) {
+	if !ic.agentBased || len(ic.api) == 0 {
+		return nil
+	}
+	const useNone = "use \"platform: {none: {}}\", and give the VIPs with --api-vip and --ingress-vip"
+	if ic.platform != "baremetal" && ic.platform != "vsphere" {
+		return []Finding{{Fatal: true, Problem: "the agent-based installer has no user-managed load balancer on platform " + ic.platform, Fix: useNone}}
+	}
+	if slices.ContainsFunc(ic.machineNetworks, func(n netip.Prefix) bool { return n.Addr().Is4() != ic.api[0].Is4() }) || len(ic.api) > 1 {
+		return []Finding{{Fatal: true,
+			Problem: "the agent-based installer refuses a user-managed load balancer in a cluster with both IPv4 and IPv6",
+			Fix:     "keep to one family, or " + useNone}}
+	}
+	var missing []netip.Prefix
+	for _, vip := range slices.Concat(ic.api, ic.ingress) {
+		if slices.ContainsFunc(slices.Concat(ic.machineNetworks, missing), func(n netip.Prefix) bool { return holdsAsHost(n, vip) }) {
+			continue
+		}
+		network := smallestNetwork(vip)
+		missing = append(slices.DeleteFunc(missing, network.Overlaps), network)
+	}
+	for _, network := range missing {
+		found = append(found, Finding{Fatal: true,
+			Problem: "the agent-based installer wants each VIP inside an entry of networking.machineNetwork, and not as its broadcast address",
+			Fix:     fmt.Sprintf("add \"- cidr: %s\" at the end of that list", network),
+			repair:  putNetworkLast(network)})
+	}
+	return found
+}
+
+// holdsAsHost reports whether network holds addr other than as its broadcast address.
+func holdsAsHost(network netip.Prefix, addr netip.Addr) bool {
+	return network.Contains(addr) && (addr.Is6() || network.Contains(addr.Next()))
+}
+
+// smallestNetwork returns the smallest machine network for vip. The installer wants four addresses or more.
+func smallestNetwork(vip netip.Addr) netip.Prefix {
+	network := netip.PrefixFrom(vip, vip.BitLen()-2).Masked()
+	for !holdsAsHost(network, vip) && network.Bits() > 0 {
+		network = netip.PrefixFrom(vip, network.Bits()-1).Masked()
+	}
+	return network
+}
+
 // vipFindings looks for VIPs that their neighbours would ask for by ARP, which no agent answers.
 func (ic *InstallConfig) vipFindings(c spec.Config) (found []Finding) {
 	const fix = "take the VIPs from a range that belongs to no rack"
+	for _, vip := range staticVIPs(c) {
+		subnet, inSubnet := containing(ic.hostSubnets(), vip)
+		network, inRack := containing(ic.rackNetworks(c), vip)
+		switch {
+		case inSubnet:
+			found = append(found, Finding{Fatal: true,
+				Problem: fmt.Sprintf("VIP %s is inside the hosts' subnet %s, where they would look for it by ARP and not through the switch", vip, subnet), Fix: fix})
+		case inRack && !ic.knowsSubnetsIn(network):
+			found = append(found, Finding{
+				Problem: fmt.Sprintf("VIP %s is inside the machine network %s; hosts whose own subnet holds it cannot reach it", vip, network), Fix: fix})
+		}
+	}
+	return found
+}
+
+// etcdAddressFindings looks for a first machine network with the API VIP and no host in it.
+// The bootstrap machine's etcd takes its address from that network, and would find only the VIP.
+func (ic *InstallConfig) etcdAddressFindings(c spec.Config) []Finding {
+	first := slices.IndexFunc(ic.machineNetworks, func(n netip.Prefix) bool { return n.Addr().Is4() })
+	if first < 0 {
+		return nil // etcd passes over an IPv6 VIP, since that is a deprecated address.
+	}
+	network := ic.machineNetworks[first]
+	if !ic.holdsOnlyVIPs(network, c) || !slices.ContainsFunc(bootstrapVIPs(c), network.Contains) {
+		return nil
+	}
+	return []Finding{{Fatal: true,
+		Problem: fmt.Sprintf("the VIPs' network %s is the first in networking.machineNetwork, so etcd would take the API VIP for the bootstrap machine's own address", network),
+		Fix:     "move it to the end of that list",
+		repair:  putNetworkLast(network)}}
+}
+
+func staticVIPs(c spec.Config) (vips []netip.Addr) {
 	for _, a := range c.Advertisements {
-		for _, vip := range a.Addresses {
-			if subnet, ok := containing(ic.hostSubnets(), vip); ok {
-				found = append(found, Finding{Fatal: true,
-					Problem: fmt.Sprintf("VIP %s is inside the hosts' subnet %s, where they would look for it by ARP and not through the switch", vip, subnet), Fix: fix})
-			} else if network, ok := containing(ic.machineNetworks, vip); ok {
-				found = append(found, Finding{
-					Problem: fmt.Sprintf("VIP %s is inside the machine network %s; hosts whose own subnet holds it cannot reach it", vip, network), Fix: fix})
-			}
-		}
+		vips = append(vips, a.Addresses...)
 	}
-	return found
+	return vips
 }
 
-// rackFindings compares the machine networks with the racks that hosts and peers reveal.
-func (ic *InstallConfig) rackFindings(peers []spec.Peer) (found []Finding) {
-	for _, m := range ic.hosts {
-		if len(m.addresses) > 0 && !slices.ContainsFunc(m.addresses, func(a netip.Prefix) bool { return ic.inMachineNetwork(a.Addr()) }) {
-			found = append(found, Finding{
-				Problem: fmt.Sprintf("host %q has no static address in networking.machineNetwork", m.name),
-				Fix:     fmt.Sprintf("add its rack to that list: \"- cidr: %s\"", m.addresses[0].Masked())})
-		}
-	}
-	for _, addr := range directPeers(peers) {
-		if !ic.inMachineNetwork(addr) {
-			found = append(found, Finding{
-				Problem: fmt.Sprintf("the rack of peer %s is missing from networking.machineNetwork", addr),
-				Fix:     "add that rack's subnet to the list, unless hosts reach this peer on a second network"})
-		}
-	}
-	for _, network := range ic.machineNetworks {
-		// A dual-stack rack needs a peer in one family only.
-		sameFamily := slices.ContainsFunc(directPeers(peers), func(a netip.Addr) bool { return a.Is4() == network.Addr().Is4() })
-		if sameFamily && !hasPeer(peers, network) {
-			found = append(found, Finding{
-				Problem: fmt.Sprintf("no peer is in the machine network %s, so a node or bootstrap machine there cannot announce", network),
-				Fix:     "add that rack's switches with --peer, or use --peer-default-gateway"})
-		}
-	}
-	return found
-}
-
-func (ic *InstallConfig) pxeFindings(peers []spec.Peer) []Finding {
-	var networks []netip.Addr
-	for _, n := range ic.machineNetworks {
-		networks = append(networks, n.Addr())
-	}
-	// A rack has one machine network and at most two switches in each family.
-	if !ic.pxe || mostInOneFamily(networks) <= 1 && mostInOneFamily(directPeers(peers)) <= 2 && !ic.hostsDifferInSubnet() {
-		return nil
-	}
-	return []Finding{{
-		Problem: "the hosts are in several racks, but PXE needs one layer-2 provisioning network that reaches them all",
-		Fix:     "unless you have that, set " + ic.key("provisioningNetwork") + " to Disabled and give each host a virtual-media BMC address, such as redfish-virtualmedia://"}}
-}
-
-func (ic *InstallConfig) bootstrapFindings(peers []spec.Peer) []Finding {
-	const fix = "add the switches of the bootstrap machine's rack with --peer, or use --peer-default-gateway"
-	if !ic.bootstrapIP.IsValid() {
-		if ic.hasHostPeers() && (ic.bgp == nil || len(ic.bgp.Peers) == 0) && !hasPeer(peers, netip.Prefix{}) {
-			return []Finding{{Problem: "hosts[].bgpPeers names no peer for the bootstrap machine, which must announce the API VIP first",
-				Fix: "unless it shares a rack with a host, " + fix}}
-		}
-		return nil
-	}
-	subnet, ok := containing(slices.Concat(ic.hostSubnets(), ic.machineNetworks), ic.bootstrapIP)
-	switch {
-	case !ok || !ic.inMachineNetwork(ic.bootstrapIP):
-		return []Finding{{Fatal: true, Problem: fmt.Sprintf("the rack of the bootstrap machine, %s, is missing from networking.machineNetwork", ic.bootstrapIP),
-			Fix: "add its subnet to that list"}}
-	case !hasPeer(peers, subnet):
-		// A peer of the other family may be in reach.
-		onlyThisFamily := !slices.ContainsFunc(directPeers(peers), func(a netip.Addr) bool { return a.Is4() != ic.bootstrapIP.Is4() })
-		return []Finding{{Fatal: onlyThisFamily,
-			Problem: fmt.Sprintf("there is no peer for the bootstrap machine in %s, and it must announce the API VIP first", subnet), Fix: fix}}
-	}
-	return nil
-}
-
-func (ic *InstallConfig) inMachineNetwork(addr netip.Addr) bool {
-	_, ok := containing(ic.machineNetworks, addr)
-	return ok
-}
-
-func (ic *InstallConfig) hostSubnets() (subnets []netip.Prefix) {
-	for _, m := range ic.hosts {
-		for _, a := range m.addresses {
-			subnets = append(subnets, a.Masked())
-		}
-	}
-	return subnets
-}
-
-// hostsDifferInSubnet reports whether one machine network holds several of the hosts' subnets.
-func (ic *InstallConfig) hostsDifferInSubnet() bool {
-	seen := map[netip.Prefix]netip.Prefix{}
-	for _, subnet := range ic.hostSubnets() {
-		if network, ok := containing(ic.machineNetworks, subnet.Addr()); ok {
-			if other, ok := seen[network]; ok && other != subnet {
-				return true
-			}
-			seen[network] = subnet
-		}
-	}
-	return false
-}
-
-func containing(networks []netip.Prefix, addr netip.Addr) (netip.Prefix, bool) {
-	for _, n := range networks {
-		if n.Contains(addr) {
-			return n, true
-		}
-	}
-	return netip.Prefix{}, false
-}
-
-func mostInOneFamily(addrs []netip.Addr) int {
-	ipv4 := 0
-	for _, a := range addrs {
-		if a.Is4() {
-			ipv4++
-		}
-	}
-	return max(ipv4, len(addrs)-ipv4)
-}
-
-// isDirect reports whether p serves only the subnet that holds its address.
-func isDirect(p spec.Peer) bool { return p.Address.IsGlobalUnicast() && !p.Multihop }
-
-func directPeers(peers []spec.Peer) (addrs []netip.Addr) {
-	for _, p := range peers {
-		if isDirect(p) {
-			addrs = append(addrs, p.Address)
-		}
-	}
-	return addrs
-}
-
-// hasPeer reports whether a host in network may have a peer. With the zero
-// Prefix, only the peers that can serve any subnet count.
-func hasPeer(peers []spec.Peer, network netip.Prefix) bool {
-	return slices.ContainsFunc(peers, func(p spec.Peer) bool { return !isDirect(p) || network.Contains(p.Address) })
+func bootstrapVIPs(c spec.Config) []netip.Addr {
+	api, _ := apiAdvertisement(c)
+	return api.Addresses
 }

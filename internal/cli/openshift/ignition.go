@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/coreos/ignition/v2/config"
 	types "github.com/coreos/ignition/v2/config/v3_2/types"
 	"github.com/vincent-petithory/dataurl"
+
+	"anyvip.dev/anyvip/internal/hostfiles"
 )
 
 // ignitionFile is someone else's Ignition config. It is held as plain JSON so
@@ -84,6 +87,21 @@ func (f ignitionFile) read(path string) ([]byte, error) {
 // remove drops the files whose paths match.
 func (f ignitionFile) remove(match func(path string) bool) {
 	f.setList("storage", "files", slices.DeleteFunc(f.list("storage", "files"), func(entry any) bool { return match(text(entry, "path")) }))
+}
+
+// removeOurs drops the files of an earlier run, whose manifests are in dir.
+func (f ignitionFile) removeOurs(dir string) {
+	f.remove(func(path string) bool {
+		return path == hostfiles.ConfigPath || path == hostfiles.FetchPath || isOurs(strings.TrimPrefix(path, dir))
+	})
+}
+
+// addFiles appends files, whose paths are relative to dir.
+func (f ignitionFile) addFiles(dir string, files ...hostfiles.File) {
+	for _, file := range files {
+		file.Path = dir + file.Path
+		f.add(hostfiles.Ignition([]hostfiles.File{file}))
+	}
 }
 
 // add appends c's files, and sets its units. A unit that is there keeps its drop-ins.

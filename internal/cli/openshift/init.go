@@ -80,7 +80,7 @@ func Init(o InitOptions) ([]byte, []Finding, error) {
 	if _, err := hostfiles.NewConfig(objects); err != nil || ic == nil {
 		return text, nil, err
 	}
-	return text, ic.findings(objects.Config), nil
+	return text, slices.Concat(ic.keyFindings(), ic.findings(objects.Config)), nil
 }
 
 // setVIPs fills in d's VIPs, from the install-config or else from the flags.
@@ -128,14 +128,20 @@ func (ic *InstallConfig) checkPlatform() error {
 		if hasVIPs {
 			return fmt.Errorf("the installer will refuse VIPs under platform.%s: remove them, and give them with --api-vip and --ingress-vip", ic.platform)
 		}
-	case "baremetal", "vsphere", "openstack", "nutanix":
+	case "baremetal", "vsphere", "openstack", "nutanix", "powervc", "ovirt":
 		// Without VIPs, vSphere is a user-provisioned install.
 		if (hasVIPs || ic.platform != "vsphere") && (len(ic.api) == 0 || len(ic.ingress) == 0) {
-			return fmt.Errorf("both %s and %s must be set", ic.key("apiVIPs"), ic.key("ingressVIPs"))
+			apiKey, ingressKey := ic.vipKeys()
+			return fmt.Errorf("both %ss and %ss must be set", apiKey, ingressKey)
 		}
-	default:
+	case "aws", "azure", "gcp", "ibmcloud", "powervs", "alibabacloud":
 		return fmt.Errorf("platform %s has no VIPs, since the installer sets up the cloud's load balancers there; "+
 			"to use anyvip, install with \"platform: {none: {}}\" and give --api-vip and --ingress-vip", ic.platform)
+	default:
+		// A platform that is newer than this program will do if it has its VIPs under the usual keys.
+		if len(ic.api) == 0 || len(ic.ingress) == 0 {
+			return fmt.Errorf("platform %.40q is not one that anyvip knows, and lacks apiVIPs or ingressVIPs: check its spelling", ic.platform)
+		}
 	}
 	return nil
 }

@@ -95,8 +95,8 @@ func TestInitForOpenShift(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := checkConfig(c, ""); err != nil {
-		t.Error(err)
+	if warnings, err := checkConfig(c, nil); err != nil || len(warnings) > 0 {
+		t.Error(warnings, err)
 	}
 	if got := fmt.Sprint(c.Announced(master), c.Announced(worker)); got != "[api ingress] [ingress]" {
 		t.Errorf("masters and workers announce %s", got)
@@ -136,6 +136,7 @@ func TestVIPsOfEachPlatform(t *testing.T) {
 		"baremetal: " + lists: false, "vsphere: " + lists: false, "openstack: " + lists: false, "nutanix: " + lists: true,
 		"vsphere: {apiVIP: 10.200.0.1, ingressVIP: 10.200.0.2, loadBalancer: {type: UserManaged}}":                        false,
 		"vsphere: {apiVIP: 10.200.0.1, apiVIPs: [10.200.0.1], ingressVIP: 10.200.0.2, loadBalancer: {type: UserManaged}}": false,
+		"powervc: " + lists: false, "ovirt: {api_vips: [10.200.0.1], ingress_vip: 10.200.0.2, loadBalancer: {type: UserManaged}}": false,
 		"none: {}": true, "external: {platformName: x}": true, "vsphere: {vcenters: [{password: SECRET}]}": true,
 	} {
 		o := InitOptions{APIPort: 6443, LocalASN: 65101, PeerDefaultGateway: true}
@@ -247,10 +248,12 @@ func TestFindings(t *testing.T) {
 func TestInitRefuses(t *testing.T) {
 	peers := func(list string) string { return edit(t, "role: master", "bgpPeers: ["+list+"]") }
 	for text, want := range map[string]string{
-		"":                        "exactly one platform",
-		"- a list":                "is not an install-config",
-		"platform: {powervs: {}}": "platform powervs has no VIPs",
-		"platform: {none: {}}":    "--api-vip and --ingress-vip",
+		"":                         "exactly one platform",
+		"- a list":                 "is not an install-config",
+		"platform: {powervs: {}}":  "platform powervs has no VIPs",
+		"platform: {baremetl: {}}": "check its spelling",
+		"platform: {ovirt: {}}":    "platform.ovirt.api_vips and",
+		"platform: {none: {}}":     "--api-vip and --ingress-vip",
 		"platform: {none: {apiVIPs: [10.200.0.1]}}":                     "refuse VIPs under platform.none",
 		"platform: {baremetal: {apiVIP: 10.200.0.1}}":                   "platform.baremetal.ingressVIPs must be set",
 		"platform: {baremetal: {apiVIPs: 10.200.0.1}}":                  "apivips: must not be of type string",

@@ -25,29 +25,38 @@ type InstallConfig struct {
 	api, ingress    []netip.Addr
 	loadBalancer    string
 	machineNetworks []netip.Prefix
+	proxy           proxySettings
 	pxe             bool
-	bootstrapIP     netip.Addr
-	hosts           []machine
-	bgp             *bgpVIPConfig
-	unknownKeys     []string
-	repeatedKeys    bool
+	agentBased      bool
+	// bootstrapIP is invalid unless the files give it. In an agent-based install it is the rendezvous host's.
+	bootstrapIP netip.Addr
+	hosts       []machine
+	// masters is how many the cluster will have, of which hosts may list only some.
+	masters      int
+	bgp          *bgpVIPConfig
+	unknownKeys  []string
+	repeatedKeys bool
 }
 
-// machine is an entry of platform.baremetal.hosts.
-type machine struct {
-	name      string
-	addresses []netip.Prefix // static ones, each with its subnet's length
-	peers     []bgpPeer
-}
+// proxySettings are never printed, since the URLs may hold a password.
+type proxySettings struct{ HTTPProxy, HTTPSProxy, NoProxy string }
+
+// The installer's defaults.
+var defaultMachineNetwork = netip.MustParsePrefix("10.0.0.0/16")
+
+const defaultMasters = 3
 
 // The raw types are decoded with the installer's own library, so that a file means the same to both.
 type (
 	rawInstallConfig struct {
-		Networking struct {
-			MachineCIDR    string
-			MachineNetwork []struct{ CIDR string }
-		}
-		Platform map[string]*rawPlatform
+		Networking   rawNetworking
+		ControlPlane struct{ Replicas int }
+		Proxy        proxySettings
+		Platform     map[string]*rawPlatform
+	}
+	rawNetworking struct {
+		MachineCIDR    string
+		MachineNetwork []struct{ CIDR string }
 	}
 	rawPlatform struct {
 		APIVIP, IngressVIP        string
@@ -57,19 +66,11 @@ type (
 		BootstrapExternalStaticIP string
 		BGPVIPConfig              *bgpVIPConfig
 		Hosts                     []rawHost
-	}
-	rawHost struct {
-		Name          string
-		BGPPeers      []bgpPeer
-		NetworkConfig struct {
-			Interfaces []struct{ IPv4, IPv6 nmstateIP }
-		}
-	}
-	nmstateIP struct {
-		Address []struct {
-			IP           string
-			PrefixLength json.Number `json:"prefix-length"`
-		}
+
+		OVirtAPIVIP      string   `json:"api_vip"`
+		OVirtAPIVIPs     []string `json:"api_vips"`
+		OVirtIngressVIP  string   `json:"ingress_vip"`
+		OVirtIngressVIPs []string `json:"ingress_vips"`
 	}
 )
 
@@ -80,7 +81,7 @@ func ReadInstallConfig(r io.Reader) (*InstallConfig, error) {
 		return nil, err
 	}
 	var raw rawInstallConfig
-	if err := decode(data, &raw); err != nil {
+	if err := decode(data, "install-config", &raw); err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(raw.Platform, func(_ string, p *rawPlatform) bool { return p == nil })
@@ -89,14 +90,14 @@ func ReadInstallConfig(r io.Reader) (*InstallConfig, error) {
 		return nil, fmt.Errorf("must have exactly one platform, such as \"baremetal\" or \"none: {}\", but has %q", names)
 	}
 	p := raw.Platform[names[0]]
-	ic := &InstallConfig{platform: strings.ToLower(names[0]), loadBalancer: p.LoadBalancer.Type, bgp: p.BGPVIPConfig}
+	ic := &InstallConfig{platform: strings.ToLower(names[0]), proxy: raw.Proxy, masters: cmp.Or(raw.ControlPlane.Replicas, defaultMasters)}
 	ic.pxe = ic.platform == "baremetal" && p.ProvisioningNetwork != "Disabled"
 	ic.readKeys(data)
-	return ic, errors.Join(ic.readNetworks(&raw), ic.readPlatform(p))
+	return ic, errors.Join(ic.readNetworks(raw.Networking), ic.readPlatform(p))
 }
 
-// decode rewords the library's errors, some of which quote the file's secrets.
-func decode(data []byte, into any) error {
+// decode rewords the library's errors, some of which quote the file's secrets. what names the kind of file.
+func decode(data []byte, what string, into any) error {
 	if err := manifest.CheckLimits(data); err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func decode(data []byte, into any) error {
 	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if e.Field == "" {
-			return errors.New("is not an install-config: it needs keys such as platform at its top level")
+			return fmt.Errorf("is not an %s: it needs keys at its top level", what)
 		}
 		kind, _, _ := strings.Cut(e.Value, " ")
 		return fmt.Errorf("%s: must not be of type %s; check its indentation, dashes and quotes", strings.ToLower(e.Field), kind)
@@ -114,13 +115,13 @@ func decode(data []byte, into any) error {
 	return errors.New(manifest.ExplainYAML(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: yaml: ")))
 }
 
-func (ic *InstallConfig) readNetworks(raw *rawInstallConfig) error {
+func (ic *InstallConfig) readNetworks(raw rawNetworking) error {
 	var cidrs []string
-	for _, n := range raw.Networking.MachineNetwork {
+	for _, n := range raw.MachineNetwork {
 		cidrs = append(cidrs, n.CIDR)
 	}
 	if len(cidrs) == 0 {
-		cidrs = []string{cmp.Or(raw.Networking.MachineCIDR, "10.0.0.0/16")} // the installer's default
+		cidrs = []string{cmp.Or(raw.MachineCIDR, defaultMachineNetwork.String())}
 	}
 	for _, cidr := range cidrs {
 		prefix, err := netip.ParsePrefix(cidr)
@@ -132,31 +133,36 @@ func (ic *InstallConfig) readNetworks(raw *rawInstallConfig) error {
 	return nil
 }
 
-func (ic *InstallConfig) readPlatform(p *rawPlatform) (err error) {
-	if ic.api, err = platformVIPs(ic.key("apiVIP"), p.APIVIP, p.APIVIPs); err != nil {
-		return err
+func (ic *InstallConfig) readPlatform(p *rawPlatform) error {
+	if ic.platform == "ovirt" {
+		p.APIVIP, p.APIVIPs = p.OVirtAPIVIP, p.OVirtAPIVIPs
+		p.IngressVIP, p.IngressVIPs = p.OVirtIngressVIP, p.OVirtIngressVIPs
 	}
-	if ic.ingress, err = platformVIPs(ic.key("ingressVIP"), p.IngressVIP, p.IngressVIPs); err != nil {
-		return err
-	}
+	var apiErr, ingressErr, bootstrapErr error
+	apiKey, ingressKey := ic.vipKeys()
+	ic.api, apiErr = platformVIPs(apiKey, p.APIVIP, p.APIVIPs)
+	ic.ingress, ingressErr = platformVIPs(ingressKey, p.IngressVIP, p.IngressVIPs)
+	ic.loadBalancer, ic.bgp = p.LoadBalancer.Type, p.BGPVIPConfig
+	ic.hosts = parseHosts(p.Hosts)
+
 	if ip := p.BootstrapExternalStaticIP; ip != "" {
-		if ic.bootstrapIP, err = parseAddr(ic.key("bootstrapExternalStaticIP"), ip); err != nil {
-			return err
+		ic.bootstrapIP, bootstrapErr = parseAddr(ic.key("bootstrapExternalStaticIP"), ip)
+	}
+	// vSphere lists the bootstrap machine among the hosts.
+	for _, m := range ic.hosts {
+		if m.role == "bootstrap" && len(m.addresses) > 0 {
+			ic.bootstrapIP = m.addresses[0].Addr()
 		}
 	}
-	for _, h := range p.Hosts {
-		m := machine{name: h.Name, peers: h.BGPPeers}
-		for _, link := range h.NetworkConfig.Interfaces {
-			for _, a := range slices.Concat(link.IPv4.Address, link.IPv6.Address) {
-				// NMState is free-form; what is wrong in it is for the installer to say.
-				if prefix, err := netip.ParsePrefix(a.IP + "/" + a.PrefixLength.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
-					m.addresses = append(m.addresses, prefix)
-				}
-			}
-		}
-		ic.hosts = append(ic.hosts, m)
+	return errors.Join(apiErr, ingressErr, bootstrapErr)
+}
+
+// vipKeys returns the platform's keys for one VIP. Those for a list have an s at the end.
+func (ic *InstallConfig) vipKeys() (api, ingress string) {
+	if ic.platform == "ovirt" {
+		return ic.key("api_vip"), ic.key("ingress_vip")
 	}
-	return nil
+	return ic.key("apiVIP"), ic.key("ingressVIP")
 }
 
 // key is the full path of one of the platform's keys.

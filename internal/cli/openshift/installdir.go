@@ -18,17 +18,8 @@ import (
 	"anyvip.dev/anyvip/internal/hostfiles"
 )
 
-const (
-	bootstrapFile = "bootstrap.ign"
-	// bootstrapRoot is where the installer's folders are on the bootstrap machine.
-	bootstrapRoot = "/opt/openshift/"
-	manifestDir   = "openshift/"
-	clusterConfig = "manifests/cluster-config.yaml"
-	installerInfo = manifestDir + "openshift-install-manifests.yaml"
-
-	// EmbedArea is how many bytes of packed Ignition a CoreOS live ISO can hold.
-	EmbedArea = 256 << 10
-)
+// manifestDir is the folder in which both installers look for the user's manifests.
+const manifestDir = "openshift/"
 
 // oldestForOperator is the first OpenShift with Kubernetes 1.32, which the operator needs.
 var oldestForOperator = version.MajorMinor(4, 19)
@@ -42,38 +33,76 @@ type RenderOptions struct {
 	Operator *bool
 }
 
+// Stage is how far the installer has got with its folder.
+type Stage int
+
+// The installer-provisioned and user-provisioned installs have the first two stages, and the agent-based install the others.
+const (
+	// Manifests is after "create manifests".
+	Manifests Stage = iota
+	// BootstrapIgnition is after "create ignition-configs".
+	BootstrapIgnition
+	// AgentInputs is before "agent create image" or "agent create pxe-files".
+	AgentInputs
+	// AgentImages is after one of those.
+	AgentImages
+)
+
 // Rendered is what Render did.
 type Rendered struct {
+	Stage Stage
 	// Operator is true if the operator and the resources are among the manifests.
 	Operator bool
-	// PackedSize is the size of bootstrap.ign in an ISO; 0 if that file is yet to be made.
+	// PackedSize is the size of bootstrap.ign in an ISO, at the stage BootstrapIgnition.
 	PackedSize int
+	// Images names the ISOs and initrds that were patched, at the stage AgentImages.
+	Images   []string
+	Warnings []Finding
 }
 
-// Render adds anyvip to an installer's folder: to the manifests while those
-// are there, and to bootstrap.ign once they have gone into it.
+// Render adds anyvip to an installer's folder: to the manifests while those are
+// there, and to bootstrap.ign or the agent-based images once they have gone into it.
 func Render(c *hostfiles.Config, o RenderOptions) (Rendered, error) {
 	if err := hostfiles.CheckImage(o.Image); err != nil {
 		return Rendered{}, err
 	}
-	entries, err := os.ReadDir(o.Dir)
-	if err != nil {
+	if _, err := os.ReadDir(o.Dir); err != nil {
 		return Rendered{}, err
 	}
 	has := func(name string) bool {
-		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
+		_, err := os.Lstat(filepath.Join(o.Dir, name))
+		return err == nil
 	}
+	images := findImages(o.Dir)
+	// Inputs come before outputs here, since they make the installer write its outputs anew.
 	switch {
-	case has("agent-config.yaml") || has("cluster-manifests"):
-		return Rendered{}, errors.New("this is the folder of an agent-based install, which is not supported: " +
-			"it has no bootstrap.ign to patch, so nothing would announce the API VIP while its first host bootstraps")
-	// Manifests beside a bootstrap.ign make the installer write that file anew.
-	case has(path.Clean(manifestDir)) && has(path.Dir(clusterConfig)):
-		return addManifests(c, o)
+	case has(AgentConfigFile) && has(installConfigFile), has(clusterManifestDir + clusterInstallFile):
+		return addAgentManifests(c, o)
+	case has(manifestDir) && has(path.Dir(clusterConfig)):
+		return addManifests(c, o, readManifests)
+	case len(images) > 0:
+		return patchImages(c, o, images)
 	case has(bootstrapFile):
 		return patchBootstrap(c, o)
 	}
-	return Rendered{}, fmt.Errorf("%s has neither manifests nor a bootstrap.ign: first run \"openshift-install create manifests\" on it", o.Dir)
+	return Rendered{}, fmt.Errorf("%s has no manifests, bootstrap.ign or agent-based image: first run \"openshift-install create manifests\" on it, "+
+		"or for the agent-based installer put both %s and %s there; for a running cluster, use \"anyvip render machineconfigs\"", o.Dir, installConfigFile, AgentConfigFile)
+}
+
+// fileReader returns one of the installer's files, or nil if it does not exist.
+type fileReader func(name string) ([]byte, error)
+
+// installation is what the installer's files tell of the install.
+type installation struct {
+	// config is nil if the files do not have it.
+	config *InstallConfig
+	// release is OpenShift's version. It is empty, or no number, if it is not known or is a development build.
+	release string
+}
+
+func (i installation) olderThan(oldest *version.Version) bool {
+	v, err := version.ParseGeneric(i.release)
+	return err == nil && v.LessThan(oldest)
 }
 
 // wantsOperator decides whether to add the operator, given the names of the manifests that are there.
@@ -87,53 +116,40 @@ func (o RenderOptions) wantsOperator(names []string) bool {
 	return has(operatorPrefix) || !has(machinePrefix)
 }
 
-// checkedManifests returns our manifests, after checking that they suit the installer's own.
-// read returns one of the installer's files, or nil if it does not exist.
-func checkedManifests(c *hostfiles.Config, image string, operator bool, read func(name string) ([]byte, error)) ([]hostfiles.File, error) {
-	configMap := func(name, key string) (string, error) {
-		var object struct{ Data map[string]string }
-		data, err := read(name)
-		if err == nil {
-			err = decode(data, &object)
-		}
-		if err != nil {
-			return "", fmt.Errorf("%s: %w", name, err)
-		}
-		return object.Data[key], nil
-	}
-	installConfig, err := configMap(clusterConfig, "install-config")
+// checkedManifests returns our manifests, after checking that they suit the install.
+// present has the names of the manifests that are there already.
+func (o RenderOptions) checkedManifests(c *hostfiles.Config, install installation, present []string) (Rendered, []hostfiles.File, error) {
+	warnings, err := checkConfig(c, install.config)
+	r := Rendered{Operator: o.wantsOperator(present), Warnings: warnings}
 	if err != nil {
-		return nil, err
+		return r, nil, err
 	}
-	if err := checkConfig(c, installConfig); err != nil {
-		return nil, err
+	// A manifest that the API refuses stops the bootstrap.
+	if r.Operator && install.olderThan(oldestForOperator) {
+		return r, nil, fmt.Errorf("the operator needs OpenShift %s, and the installer is %s: use --operator=false; the VIPs work without it", oldestForOperator, install.release)
 	}
-	release, err := configMap(installerInfo, "version")
-	if err != nil {
-		return nil, err
-	}
-	// A manifest that the API refuses stops the bootstrap. Development builds have no number.
-	v, err := version.ParseGeneric(release)
-	if operator && err == nil && v.LessThan(oldestForOperator) {
-		return nil, fmt.Errorf("the operator needs OpenShift %s, and the installer is %s: use --operator=false; the VIPs work without it", oldestForOperator, release)
-	}
-	return renderManifests(c, image, operator)
+	files, err := renderManifests(c, o.Image, r.Operator)
+	return r, files, err
 }
 
-func addManifests(c *hostfiles.Config, o RenderOptions) (Rendered, error) {
-	dir := filepath.Join(o.Dir, manifestDir)
-	earlier, err := fs.Glob(os.DirFS(dir), manifestPrefix+"*.yaml")
-	if err != nil {
-		return Rendered{}, err
-	}
-	r := Rendered{Operator: o.wantsOperator(earlier)}
-	files, err := checkedManifests(c, o.Image, r.Operator, func(name string) ([]byte, error) {
+// addManifests writes our manifests into the folder, whose other files readInstallation understands.
+func addManifests(c *hostfiles.Config, o RenderOptions, readInstallation func(fileReader) (installation, error)) (Rendered, error) {
+	install, err := readInstallation(func(name string) ([]byte, error) {
 		data, err := readFile(filepath.Join(o.Dir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}
 		return data, err
 	})
+	if err != nil {
+		return Rendered{}, err
+	}
+	dir := filepath.Join(o.Dir, manifestDir)
+	earlier, err := fs.Glob(os.DirFS(dir), manifestPrefix+"*.yaml")
+	if err != nil {
+		return Rendered{}, err
+	}
+	r, files, err := o.checkedManifests(c, install, earlier)
 	if err != nil {
 		return r, err
 	}
@@ -150,63 +166,6 @@ func addManifests(c *hostfiles.Config, o RenderOptions) (Rendered, error) {
 	return r, err
 }
 
-// patchBootstrap also renews the manifests inside bootstrap.ign, so that all
-// hosts get one config even if it changed since the first run, or there was none.
-func patchBootstrap(c *hostfiles.Config, o RenderOptions) (Rendered, error) {
-	ignition, file, err := readBootstrap(o.Dir)
-	if err != nil {
-		return Rendered{}, fmt.Errorf("%s: %w", bootstrapFile, err)
-	}
-	r := Rendered{Operator: o.wantsOperator(ignition.paths())}
-	manifests, err := checkedManifests(c, o.Image, r.Operator, func(name string) ([]byte, error) { return ignition.read(bootstrapRoot + name) })
-	if err != nil {
-		return r, err
-	}
-	for i := range manifests {
-		manifests[i].Path = bootstrapRoot + manifestDir + manifests[i].Path
-	}
-	ours, err := c.CoreOS(master, o.Image, "/root/.docker/config.json", "--bootstrap")
-	if err != nil {
-		return r, err
-	}
-
-	ignition.remove(func(p string) bool {
-		return p == hostfiles.ConfigPath || p == hostfiles.FetchPath || isOurs(strings.TrimPrefix(p, bootstrapRoot+manifestDir))
-	})
-	_, sizeWithout, err := ignition.encode()
-	if err != nil {
-		return r, err
-	}
-	ignition.add(ours)
-	ignition.add(hostfiles.Ignition(manifests))
-	if file.Content, r.PackedSize, err = ignition.encode(); err != nil {
-		return r, err
-	}
-	if sizeWithout <= EmbedArea && r.PackedSize > EmbedArea {
-		return r, fmt.Errorf("with anyvip, %s would pack to %d KiB, past the %d KiB that a live ISO holds: "+
-			"use --operator=false and install the operator later, or shorten additionalTrustBundle", bootstrapFile, r.PackedSize>>10, EmbedArea>>10)
-	}
-	return r, hostfiles.Write("", file)
-}
-
-// readBootstrap also returns where, and with which mode, to write the file back.
-func readBootstrap(dir string) (ignitionFile, hostfiles.File, error) {
-	target, err := filepath.EvalSymlinks(filepath.Join(dir, bootstrapFile))
-	if err != nil {
-		return nil, hostfiles.File{}, err
-	}
-	info, err := os.Stat(target)
-	if err != nil {
-		return nil, hostfiles.File{}, err
-	}
-	data, err := readFile(target)
-	if err != nil {
-		return nil, hostfiles.File{}, err
-	}
-	ignition, err := parseIgnition(data)
-	return ignition, hostfiles.File{Path: target, Mode: info.Mode().Perm()}, err
-}
-
 func isOurs(name string) bool {
 	return strings.HasPrefix(name, machinePrefix) || strings.HasPrefix(name, operatorPrefix)
 }
@@ -217,6 +176,24 @@ func hasPath(files []hostfiles.File, path string) bool {
 
 // maxInstallerFile bounds bootstrap.ign, and each file in or beside it.
 const maxInstallerFile = 16 << 20
+
+// ReadForEdit returns one of the installer's files, with the path and mode
+// to write it back with. If it is a symbolic link, that is its target.
+func ReadForEdit(path string) (hostfiles.File, error) {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return hostfiles.File{}, err
+	}
+	info, err := os.Stat(target)
+	if err != nil {
+		return hostfiles.File{}, err
+	}
+	if !info.Mode().IsRegular() {
+		return hostfiles.File{}, errors.New("is not a regular file, so it cannot be changed")
+	}
+	data, err := readFile(target)
+	return hostfiles.File{Path: target, Mode: info.Mode().Perm(), Content: data}, err
+}
 
 func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)

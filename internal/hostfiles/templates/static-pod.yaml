@@ -50,7 +50,7 @@ spec:
         - {name: probe, mountPath: /run/anyvip}
   volumes:
     - name: config
-      hostPath: {path: {{.ConfigDir}}, type: Directory}
+      hostPath: {path: {{.ConfigDir}}, type: DirectoryOrCreate}
     - name: state
       hostPath: {path: {{.StateDir}}, type: DirectoryOrCreate}
     - name: probe

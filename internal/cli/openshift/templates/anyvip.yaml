@@ -84,8 +84,11 @@ spec:
     - http:
         url: https://localhost:{{.APIPort}}/readyz?exclude=etcd&exclude=etcd-readiness
     # Patient: can it reach etcd? A short stall there hits all nodes alike.
+{{- if .OpenShift}}
+    # OpenShift leaves etcd out of /readyz, and keeps it in /livez.
+{{- end}}
     - http:
-        url: https://localhost:{{.APIPort}}/readyz
+        url: https://localhost:{{.APIPort}}/{{if .OpenShift}}livez{{else}}readyz{{end}}
       interval: 1s
       timeout: 5s
       failureThreshold: 10

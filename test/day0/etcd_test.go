@@ -1,0 +1,48 @@
+package day0
+
+import (
+	"crypto/tls"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"testing"
+	"time"
+
+	"anyvip.dev/anyvip/test/lab"
+)
+
+// serveAsOpenShift puts on port 6443 the API server that listens on port 6444, with etcd left out of its /readyz.
+func serveAsOpenShift(t *testing.T, l *lab.Lab, n *lab.Node) {
+	proxy := &httputil.ReverseProxy{Transport: n.Client(0).Transport, Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(&url.URL{Scheme: "https", Host: n.Addr.String() + ":6444"})
+		if r.In.URL.Path == "/readyz" {
+			r.Out.URL.RawQuery = "exclude=etcd&exclude=etcd-readiness"
+		}
+	}, ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }}
+	cert := l.CA().Server(n.Name, n.Addr.String())
+	serve(t, tls.NewListener(n.Listen(":6443"), &tls.Config{Certificates: []tls.Certificate{cert.TLS}}), proxy.ServeHTTP)
+}
+
+func TestMasterThatLosesEtcdGivesUpTheVIP(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for the patient check; make test-long runs it")
+	}
+	l := newHandOverLab(t, lab.BIRD, patient...)
+	l.bootstrap.CutOff()
+	var etcds []*lab.Etcd
+	for _, m := range l.masters {
+		etcd := m.StartEtcd()
+		etcds = append(etcds, etcd)
+		m.StartAPIServer(etcd, "--secure-port=6444")
+		serveAsOpenShift(t, l.Lab, m)
+	}
+	l.Client.WaitAnswers(apiURL, "master0", "master1")
+
+	etcds[0].Kill()
+	lost := time.Now()
+	l.Spine.WaitVia(lab.VIP, l.Racks[1].Leaf.Name)
+	t.Logf("The master gave up the VIP after %.0fs.", time.Since(lost).Seconds())
+	if _, err := l.Client.Get("https://" + l.masters[0].Addr.String() + ":6443/readyz"); err != nil {
+		t.Errorf("/readyz should still pass, as on OpenShift: %v", err)
+	}
+}
