@@ -34,6 +34,8 @@ type Link struct {
 	Index    int
 	Up       bool
 	Loopback bool
+	// Ports names the NICs whose place this Open vSwitch bridge has taken. A peer on one of them is found here.
+	Ports []string
 	// Addrs are the usable addresses with their prefix lengths, best source first.
 	Addrs []netip.Prefix
 	// OnLink are the prefixes that the kernel reaches here with no gateway.

@@ -113,9 +113,10 @@ func direct(p spec.Peer, l Link, remote netip.Addr) (Session, bool) {
 		return a.Addr().Is4() == remote.Is4() && (!p.SourceSubnet.IsValid() || p.SourceSubnet.Contains(a.Addr()))
 	}
 	if remote.Zone() != "" {
-		if remote.Zone() != l.Name {
+		if remote.Zone() != l.Name && !slices.Contains(l.Ports, remote.Zone()) {
 			return s, false
 		}
+		s.Remote = remote.WithZone(l.Name)
 		s.Local = l.find(func(a netip.Prefix) bool { return allowed(a) && a.Addr().IsLinkLocalUnicast() }).WithZone(l.Name)
 	} else {
 		s.Local = l.find(func(a netip.Prefix) bool { return allowed(a) && a.Contains(remote) })
@@ -185,7 +186,11 @@ func gateways(p spec.Peer, host Host) []Session {
 func unnumbered(p spec.Peer, host Host) []Session {
 	var found []Session
 	for _, l := range host.Links {
-		if match, _ := path.Match(p.Interface, l.Name); !match || l.Loopback {
+		matches := func(name string) bool {
+			match, _ := path.Match(p.Interface, name)
+			return match
+		}
+		if l.Loopback || !matches(l.Name) && !slices.ContainsFunc(l.Ports, matches) {
 			continue
 		}
 		s := Session{Peer: p, Link: l, Remote: l.Router}

@@ -53,6 +53,7 @@ func Read() (decide.Host, error) {
 	for _, l := range byIndex {
 		l.StrictRPFilter = ipv4Setting(l.Name, "rp_filter") == 1
 	}
+	host.Links = foldBridgePorts(host.Links, links)
 	return host, nil
 }
 
