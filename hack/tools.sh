@@ -50,7 +50,7 @@ debian() {
 	have systemctl || return 0
 	for package in "${missing[@]}"; do
 		case $package in
-		frr | bird2 | openbgpd | exabgp | keepalived | haproxy | containerd)
+		frr | bird2 | openbgpd | exabgp | keepalived | haproxy | containerd | openvswitch-switch)
 			systemctl --quiet disable "${package%2}.service" || say "could not disable the $package service"
 			;;
 		esac
@@ -113,6 +113,7 @@ want_demo() {
 want_lab() {
 	want_demo
 	debian gcc:gcc bird2:bird openbgpd:bgpctl ignition:ignition-validate systemd:systemd-analyze podman:podman
+	debian openvswitch-switch:ovs-vswitchd ethtool:ethtool xorriso:xorriso cpio:cpio
 	debian python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib,requests,serial,yaml}
 	unpack cloud-init usr/bin/cloud-init
 }
