@@ -62,7 +62,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [NET_ADMIN, NET_RAW]
+              add: [NET_ADMIN, NET_BIND_SERVICE, NET_RAW]
             seLinuxOptions: {type: spc_t}
             seccompProfile: {type: RuntimeDefault}
           terminationMessagePolicy: FallbackToLogsOnError

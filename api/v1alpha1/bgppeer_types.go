@@ -35,7 +35,8 @@ type BGPPeer struct {
 // +kubebuilder:validation:XValidation:rule=`!self.?multihop.orValue(false) || !self.?acceptDefaultRoute.orValue(false)`,message=`a multihop peer cannot be a gateway`,fieldPath=".acceptDefaultRoute"
 // +kubebuilder:validation:XValidation:rule=`self.?sourceSubnet.orValue("") == "" || self.?interface.orValue("") == ""`,message=`an unnumbered peer uses the link-local address`,fieldPath=".sourceSubnet"
 // +kubebuilder:validation:XValidation:rule=`self.?sourceSubnet.orValue("") == "" || self.?address.orValue("") == "" || self.sourceSubnet.contains(":") == self.address.contains(":")`,message=`must be of the same IP family as address`,fieldPath=".sourceSubnet"
-// +kubebuilder:validation:XValidation:rule=`!has(self.peerASN) || self.peerASN != self.localASN || self.prependASN != self.localASN`,message=`must differ from localASN, or the peer drops less preferred routes as loops`,fieldPath=".prependASN"
+// +kubebuilder:validation:XValidation:rule=`has(self.localASN) || has(self.localASNFrom)`,message=`set the nodes' AS number, or localASNFrom`,fieldPath=".localASN",reason=FieldValueRequired
+// +kubebuilder:validation:XValidation:rule=`!has(self.peerASN) || !has(self.localASN) || self.peerASN != self.localASN || self.prependASN != self.localASN`,message=`must differ from localASN, or the peer drops less preferred routes as loops`,fieldPath=".prependASN"
 // +kubebuilder:validation:XValidation:rule=`!has(self.keepaliveTime) || string(self.keepaliveTime) == "" || duration(string(self.keepaliveTime)) + duration(string(self.keepaliveTime)) <= duration(string(self.holdTime) == "" ? "9s" : string(self.holdTime))`,message=`must be at most half of holdTime`,fieldPath=".keepaliveTime"
 type BGPPeerSpec struct {
 	// Address is the peer's IPv4 or IPv6 address. A link-local address needs
@@ -56,11 +57,16 @@ type BGPPeerSpec struct {
 	// +optional
 	DefaultGateway bool `json:"defaultGateway,omitempty"`
 
-	// LocalASN is the nodes' AS number.
+	// LocalASN is the nodes' AS number. It is required unless localASNFrom is set,
+	// and then serves the nodes that lack that label or annotation.
+	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=4294967294
 	// +kubebuilder:validation:XValidation:rule=`self != 23456`,message=`is reserved (AS_TRANS): write the real 4-byte AS number`
-	LocalASN int64 `json:"localASN"`
+	LocalASN int64 `json:"localASN,omitempty"`
+	// LocalASNFrom takes each node's AS number from its Node.
+	// +optional
+	LocalASNFrom *NodeValue `json:"localASNFrom,omitempty"`
 	// PeerASN is the peer's AS number. Equal to localASN, it makes the session
 	// iBGP. Left out, any AS but our own is accepted.
 	// +optional
@@ -76,16 +82,35 @@ type BGPPeerSpec struct {
 	// +kubebuilder:validation:Maximum=4294967294
 	// +kubebuilder:validation:XValidation:rule=`self != 23456`,message=`is reserved (AS_TRANS): write the real 4-byte AS number`
 	PrependASN *int64 `json:"prependASN,omitempty"`
+	// RouterID is the BGP identifier, written as an IPv4 address. Nodes in one AS must not
+	// share one, so use it with a nodeSelector. The default is the session's own IPv4 address.
+	// +optional
+	// +kubebuilder:validation:MaxLength=15
+	// +kubebuilder:validation:XValidation:rule=`self == "" || isIP(self) && ip(self).family() == 4 && self != "0.0.0.0"`,message=`must be an IPv4 address other than 0.0.0.0`
+	RouterID string `json:"routerID,omitempty"`
+	// RouterIDFrom takes each node's router ID from its Node. A node that lacks the
+	// label or annotation uses routerID, or the default.
+	// +optional
+	RouterIDFrom *NodeValue `json:"routerIDFrom,omitempty"`
+	// MED is the MULTI_EXIT_DISC of all routes sent to this peer. Among routes of
+	// one rank and AS, switches prefer the lowest. Left out, none is sent.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4294967295
+	MED *int64 `json:"med,omitempty"`
 
 	// NodeSelector further limits the nodes that use this peer.
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
-	// Port is the peer's TCP port. The default is 179.
+	// Port is the peer's TCP port or, with passive, the node's. The default is 179.
 	// +optional
 	// +kubebuilder:default=179
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535
 	Port *int32 `json:"port,omitempty"`
+	// Passive waits for the peer to dial the node, and never dials.
+	// +optional
+	Passive bool `json:"passive,omitempty"`
 	// Multihop reaches the address through routers. The peer then applies to
 	// every selected node.
 	// +optional
@@ -126,6 +151,22 @@ type BGPPeerSpec struct {
 	// nothing else, in the node's kernel.
 	// +optional
 	AcceptDefaultRoute bool `json:"acceptDefaultRoute,omitempty"`
+}
+
+// NodeValue names a label or an annotation of the Node. Set exactly one.
+//
+// +kubebuilder:validation:XValidation:rule=`(self.?label.orValue("") != "") != (self.?annotation.orValue("") != "")`,message=`set exactly one of label and annotation`
+type NodeValue struct {
+	// Label is a label's key. The agent's --node-labels count too, so it works before the Node exists.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule=`self == "" || !format.qualifiedName().validate(self).hasValue()`,message=`must be a key such as example.com/asn`
+	Label string `json:"label,omitempty"`
+	// Annotation is an annotation's key.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule=`self == "" || !format.qualifiedName().validate(self.lowerAscii()).hasValue()`,message=`must be a key such as example.com/asn`
+	Annotation string `json:"annotation,omitempty"`
 }
 
 // BFD sets up Bidirectional Forwarding Detection.

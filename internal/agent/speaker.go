@@ -61,7 +61,7 @@ func (a *agent) speak(resumes bool, signals engine.Signals) (handedOver bool, er
 		Wake:      a.wake,
 		Source:    a.newSource(folder.Save),
 		Network:   network,
-		Announcer: bgp.NewSpeaker(bgp.Options{Node: a.node.Name, Resumes: resumes || len(left.Addresses) > 0, Rival: hostnet.Rival, Changed: changed}),
+		Announcer: bgp.NewSpeaker(bgp.Options{Node: a.node.Name, Resumes: resumes || len(left.Addresses) > 0, Rival: hostnet.Rival, Firewall: hostnet.Firewall{}, Changed: changed}),
 		Monitor:   health.NewMonitor(changed),
 		Services:  services.NewFollower(a.api, changed),
 		Store:     folder,

@@ -20,7 +20,7 @@ var (
 		"The switch closed the connection with no notification: it has no neighbour or listen range for this node.",
 		"The switch hangs up. Add the node's address or subnet to its neighbours.")
 	PeerRejected = sessions.define("PeerRejected", Fault,
-		"The switch sent the notification that the message shows. A prefix limit is a common cause.",
+		"The switch sent the notification that the message shows, with its administrator's text if any. A prefix limit is a common cause.",
 		"The switch ended the session for the reason shown. Its log has more.")
 	WrongPeerASN = sessions.define("WrongPeerASN", Fault,
 		"The switch is in another AS than `peerASN`. The message gives its AS.",
@@ -40,6 +40,18 @@ var (
 	SecretMissing = sessions.define("SecretMissing", Fault,
 		"The password's Secret or key is missing, or the password is too long.",
 		"Create the Secret that passwordSecretRef names, in anyvip's namespace.")
+	BadNodeValue = sessions.define("BadNodeValue", Fault,
+		"The label or annotation that `localASNFrom` or `routerIDFrom` names is missing or invalid on this node.",
+		"Correct the label or annotation that the message names. Before the Node exists, give a label with --node-labels.")
+	AwaitingPeer = sessions.define("AwaitingPeer", Fault,
+		"The BGPPeer is `passive`, and the switch has not dialled the node.",
+		"Add the node's address to the switch's neighbours, and check that both ends have the same password.")
+	CannotListen = sessions.define("CannotListen", Fault,
+		"The BGPPeer is `passive`, but another program holds the port, or the agent may not bind it.",
+		"Give the BGPPeer another port, or stop the program that holds it. A port below 1024 needs CAP_NET_BIND_SERVICE.")
+	PortBlocked = sessions.define("PortBlocked", Fault,
+		"The node's own firewall drops the port that the message names. See [Hosts](hosts.md#ports).",
+		"Open the port that the message names in the node's firewall.")
 	NoNeighbor = sessions.define("NoNeighbor", Fault,
 		"The node has no default gateway, or hears no router advertisement on an unnumbered link.",
 		"No router was found. Check the node's default route or, for an unnumbered peer, that the switch sends router advertisements.")

@@ -25,6 +25,8 @@ type Peer struct {
 	DefaultGateway bool
 	SourceSubnet   netip.Prefix
 	PasswordRef    *v1alpha1.SecretKeyRef
+	// LocalASNFrom and RouterIDFrom say where a node has values of its own. ForNode applies them.
+	LocalASNFrom, RouterIDFrom NodeValue
 
 	SessionOptions
 }
@@ -35,12 +37,21 @@ type SessionOptions struct {
 	LocalASN            uint32
 	PeerASN             uint32 // 0: any but LocalASN
 	PrependASN          uint32
+	RouterID            netip.Addr // invalid: the session chooses
+	MED                 MED
+	Passive             bool
 	Multihop            bool
 	HoldTime            time.Duration
 	KeepaliveTime       time.Duration
 	GracefulRestartTime time.Duration // 0: off
 	BFD                 BFD
 	AcceptDefaultRoute  bool
+}
+
+// MED is the attribute MULTI_EXIT_DISC; the zero value sends none.
+type MED struct {
+	Value uint32
+	Set   bool
 }
 
 // BFD holds BFD's timers; the zero value is off.
@@ -53,7 +64,7 @@ type BFD struct {
 func (b BFD) Enabled() bool { return b != BFD{} }
 
 // IBGP reports whether both ends are in one AS.
-func (o SessionOptions) IBGP() bool { return o.PeerASN == o.LocalASN }
+func (o SessionOptions) IBGP() bool { return o.PeerASN != 0 && o.PeerASN == o.LocalASN }
 
 // maxPassword is the kernel's TCP_MD5SIG_MAXKEYLEN.
 const maxPassword = 80
@@ -89,6 +100,8 @@ func ParsePeer(obj *v1alpha1.BGPPeer) (Peer, field.ErrorList) {
 		Interface:      s.Interface,
 		DefaultGateway: s.DefaultGateway,
 		PasswordRef:    s.PasswordSecretRef,
+		LocalASNFrom:   p.nodeValue(specPath.Child("localASNFrom"), s.LocalASNFrom),
+		RouterIDFrom:   p.nodeValue(specPath.Child("routerIDFrom"), s.RouterIDFrom),
 		SessionOptions: p.sessionOptions(s),
 	}
 	if s.Address != "" {
@@ -146,6 +159,8 @@ func (p *parser) sessionOptions(s *v1alpha1.BGPPeerSpec) SessionOptions {
 		Port:                uint16(number(p, specPath.Child("port"), s.Port, 179, 1, math.MaxUint16)),
 		PeerASN:             p.asn(specPath.Child("peerASN"), s.PeerASN, 0),
 		PrependASN:          p.asn(specPath.Child("prependASN"), s.PrependASN, 65534),
+		MED:                 MED{uint32(number(p, specPath.Child("med"), s.MED, 0, 0, math.MaxUint32)), s.MED != nil},
+		Passive:             s.Passive,
 		Multihop:            s.Multihop,
 		HoldTime:            p.seconds(specPath.Child("holdTime"), s.HoldTime, 9*time.Second, 3*time.Second),
 		GracefulRestartTime: p.seconds(specPath.Child("gracefulRestartTime"), s.GracefulRestartTime, 5*time.Second, 0),
@@ -153,8 +168,17 @@ func (p *parser) sessionOptions(s *v1alpha1.BGPPeerSpec) SessionOptions {
 		AcceptDefaultRoute:  s.AcceptDefaultRoute,
 	}
 	o.KeepaliveTime = p.duration(specPath.Child("keepaliveTime"), s.KeepaliveTime, o.HoldTime/3, time.Second, o.HoldTime/2)
+	if s.RouterID != "" {
+		var ok bool
+		o.RouterID, ok = parseRouterID(s.RouterID)
+		if !ok {
+			p.invalid(specPath.Child("routerID"), s.RouterID, "must be an IPv4 address other than 0.0.0.0")
+		}
+	}
 	if s.LocalASN == 0 {
-		p.required(specPath.Child("localASN"), "the nodes' AS number")
+		if s.LocalASNFrom == nil {
+			p.required(specPath.Child("localASN"), "set the nodes' AS number, or localASNFrom")
+		}
 		return o
 	}
 	o.LocalASN = p.asn(specPath.Child("localASN"), &s.LocalASN, 0)

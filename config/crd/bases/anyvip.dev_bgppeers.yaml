@@ -168,7 +168,9 @@ spec:
                   rule: string(self) == "" || duration(string(self)) >= duration("1s")
                     && duration(string(self)) <= duration("30m")
               localASN:
-                description: LocalASN is the nodes' AS number.
+                description: |-
+                  LocalASN is the nodes' AS number. It is required unless localASNFrom is set,
+                  and then serves the nodes that lack that label or annotation.
                 format: int64
                 maximum: 4294967294
                 minimum: 1
@@ -176,6 +178,37 @@ spec:
                 x-kubernetes-validations:
                 - message: 'is reserved (AS_TRANS): write the real 4-byte AS number'
                   rule: self != 23456
+              localASNFrom:
+                description: LocalASNFrom takes each node's AS number from its Node.
+                properties:
+                  annotation:
+                    description: Annotation is an annotation's key.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a key such as example.com/asn
+                      rule: self == "" || !format.qualifiedName().validate(self.lowerAscii()).hasValue()
+                  label:
+                    description: Label is a label's key. The agent's --node-labels
+                      count too, so it works before the Node exists.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a key such as example.com/asn
+                      rule: self == "" || !format.qualifiedName().validate(self).hasValue()
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of label and annotation
+                  rule: (self.?label.orValue("") != "") != (self.?annotation.orValue("")
+                    != "")
+              med:
+                description: |-
+                  MED is the MULTI_EXIT_DISC of all routes sent to this peer. Among routes of
+                  one rank and AS, switches prefer the lowest. Left out, none is sent.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
               multihop:
                 description: |-
                   Multihop reaches the address through routers. The peer then applies to
@@ -227,6 +260,10 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              passive:
+                description: Passive waits for the peer to dial the node, and never
+                  dials.
+                type: boolean
               passwordSecretRef:
                 description: |-
                   PasswordSecretRef holds the TCP-MD5 password, of at most 80 bytes. While
@@ -259,7 +296,8 @@ spec:
                   rule: self != 23456
               port:
                 default: 179
-                description: Port is the peer's TCP port. The default is 179.
+                description: Port is the peer's TCP port or, with passive, the node's.
+                  The default is 179.
                 format: int32
                 maximum: 65535
                 minimum: 1
@@ -276,6 +314,41 @@ spec:
                 x-kubernetes-validations:
                 - message: 'is reserved (AS_TRANS): write the real 4-byte AS number'
                   rule: self != 23456
+              routerID:
+                description: |-
+                  RouterID is the BGP identifier, written as an IPv4 address. Nodes in one AS must not
+                  share one, so use it with a nodeSelector. The default is the session's own IPv4 address.
+                maxLength: 15
+                type: string
+                x-kubernetes-validations:
+                - message: must be an IPv4 address other than 0.0.0.0
+                  rule: self == "" || isIP(self) && ip(self).family() == 4 && self
+                    != "0.0.0.0"
+              routerIDFrom:
+                description: |-
+                  RouterIDFrom takes each node's router ID from its Node. A node that lacks the
+                  label or annotation uses routerID, or the default.
+                properties:
+                  annotation:
+                    description: Annotation is an annotation's key.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a key such as example.com/asn
+                      rule: self == "" || !format.qualifiedName().validate(self.lowerAscii()).hasValue()
+                  label:
+                    description: Label is a label's key. The agent's --node-labels
+                      count too, so it works before the Node exists.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a key such as example.com/asn
+                      rule: self == "" || !format.qualifiedName().validate(self).hasValue()
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of label and annotation
+                  rule: (self.?label.orValue("") != "") != (self.?annotation.orValue("")
+                    != "")
               sourceSubnet:
                 description: |-
                   SourceSubnet picks the node's own address for the session. The peer
@@ -285,8 +358,6 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a subnet such as 10.1.0.0/24
                   rule: self == "" || isCIDR(self)
-            required:
-            - localASN
             type: object
             x-kubernetes-validations:
             - message: set exactly one of address, interface and defaultGateway
@@ -307,11 +378,15 @@ spec:
               message: must be of the same IP family as address
               rule: self.?sourceSubnet.orValue("") == "" || self.?address.orValue("")
                 == "" || self.sourceSubnet.contains(":") == self.address.contains(":")
+            - fieldPath: .localASN
+              message: set the nodes' AS number, or localASNFrom
+              reason: FieldValueRequired
+              rule: has(self.localASN) || has(self.localASNFrom)
             - fieldPath: .prependASN
               message: must differ from localASN, or the peer drops less preferred
                 routes as loops
-              rule: '!has(self.peerASN) || self.peerASN != self.localASN || self.prependASN
-                != self.localASN'
+              rule: '!has(self.peerASN) || !has(self.localASN) || self.peerASN !=
+                self.localASN || self.prependASN != self.localASN'
             - fieldPath: .keepaliveTime
               message: must be at most half of holdTime
               rule: '!has(self.keepaliveTime) || string(self.keepaliveTime) == ""

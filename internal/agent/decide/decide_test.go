@@ -31,8 +31,13 @@ func prefixes(list ...string) (out []netip.Prefix) {
 	return out
 }
 
+// onLinkRoutes has a prefix for each link index.
+type onLinkRoutes map[int]netip.Prefix
+
+func (r onLinkRoutes) OnLink(link int, _, to netip.Addr) bool { return r[link].Contains(to) }
+
 func host() decide.Host {
-	return decide.Host{Links: []decide.Link{
+	return decide.Host{Routing: onLinkRoutes{2: netip.MustParsePrefix("2001:db8:1::/64")}, Links: []decide.Link{
 		{Name: "lo", Index: 1, Up: true, Loopback: true, Addrs: prefixes("127.0.0.1/8", "10.99.0.1/32")},
 		{
 			Name: "eth0", Index: 2, Up: true, Reach: decide.ReachDefault, Gateways: []netip.Addr{ip("10.1.0.1"), ip("fe80::1%eth0")},
@@ -120,7 +125,7 @@ func nextHops(c spec.Config, h decide.Host, is4 bool) string {
 	hops := map[string]netip.Addr{}
 	sessions := decide.Sessions(c.Peers, c.Secrets, node, h)
 	for _, s := range sessions {
-		if adv := &c.Advertisements[0]; s.Selected(adv) && s.Withholds(adv, is4, sessions).OK() {
+		if adv := &c.Advertisements[0]; s.Selected(adv) && s.Withholds(adv, decide.AnyAddress(is4), sessions).OK() {
 			hops[s.Peer.Name] = s.NextHop6
 			if is4 {
 				hops[s.Peer.Name] = s.NextHop4
@@ -143,6 +148,7 @@ func TestEachLinkGivesItsOwnNextHop(t *testing.T) {
 func TestStrictRPFilterNeverWithholdsTheOnlyUplink(t *testing.T) {
 	h := host()
 	h.Links[1].StrictRPFilter, h.Links[2].StrictRPFilter = true, true
+	h.Links[1].Clients = map[netip.Addr]decide.Reach{decide.AnyAddress(true): decide.ReachDefault}
 	if got := nextHops(config(t, "address: 10.1.0.1", "address: 10.1.1.1", bothVIPs), h, true); got != "map[o0:10.1.0.11]" {
 		t.Errorf("both uplinks: got %s", got)
 	}

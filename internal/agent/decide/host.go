@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -8,12 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // Node is what the cluster, or the agent's flags, say of a node.
 type Node struct {
 	Name   string
 	Labels labels.Set
+	// FlagLabels are those of --node-labels, once the Node's have replaced them in Labels.
+	FlagLabels labels.Set
+	// Annotations has only those with short values.
+	Annotations map[string]string
 	// IP is the Node's first internal address.
 	IP       netip.Addr
 	PodCIDRs []netip.Prefix
@@ -21,11 +27,30 @@ type Node struct {
 	Drain reason.Why
 }
 
+// value looks up a label or an annotation. A label in the agent's flags stands in for one that the
+// Node lacks, so that a session from day 0 survives the Node's registration.
+func (n Node) value(v spec.NodeValue) string {
+	return strings.TrimSpace(cmp.Or(n.Labels[v.Label], n.FlagLabels[v.Label], n.Annotations[v.Annotation]))
+}
+
 // Host is a node's network, less the link that holds the VIPs.
 type Host struct {
 	Links []Link
 	// MACs are those of the physical links, sorted.
 	MACs []string
+	// Routing is nil for a host of which only Links is known.
+	Routing Routing
+}
+
+// Routing answers questions on a host's routes, and changes nothing.
+type Routing interface {
+	// OnLink reports whether a packet from one of the host's addresses leaves by this link, with no gateway.
+	OnLink(link int, from, to netip.Addr) bool
+}
+
+// reaches reports whether the kernel sends a session's packets straight to the peer, on the session's link.
+func (h Host) reaches(s Session) bool {
+	return h.Routing != nil && h.Routing.OnLink(s.Link.Index, s.Local, s.Remote)
 }
 
 // Link is one network interface.
@@ -38,7 +63,7 @@ type Link struct {
 	Ports []string
 	// Addrs are the usable addresses with their prefix lengths, best source first.
 	Addrs []netip.Prefix
-	// OnLink are the prefixes that the kernel reaches here with no gateway.
+	// OnLink are the prefixes that some routing table puts here, with no gateway.
 	OnLink []netip.Prefix
 	// Gateways are those of the default routes that others installed.
 	Gateways []netip.Addr
@@ -46,11 +71,16 @@ type Link struct {
 	Router netip.Addr
 	// StrictRPFilter is true if IPv4 is dropped unless replies would leave here.
 	StrictRPFilter bool
-	// Reach is how much of IPv4 is routed through this link.
+	// Clients is the kernel's word on which clients pass that filter, for each IPv4 VIP that the host
+	// has, and for AnyAddress. It is nil if no link has a strict filter. Read it through Admits.
+	Clients map[netip.Addr]Reach
+	// SourceRules are the prefixes whose packets the host's rules may route apart.
+	SourceRules []netip.Prefix
+	// Reach is how much of IPv4 the main table routes through this link.
 	Reach Reach
 }
 
-// Reach grades a link's IPv4 routes.
+// Reach grades a set of IPv4 addresses by how far it goes beyond a link.
 type Reach int
 
 // The grades of Reach, in rising order.

@@ -49,6 +49,7 @@ func Sessions(peers []spec.Peer, secrets spec.Secrets, node Node, host Host) []S
 		if !p.Nodes.Matches(node.Labels) {
 			continue
 		}
+		p, nodeErr := p.ForNode(node.value)
 		for _, s := range neighbours(p, host) {
 			var err error
 			s.Password, err = p.Password(secrets)
@@ -60,7 +61,9 @@ func Sessions(peers []spec.Peer, secrets spec.Secrets, node Node, host Host) []S
 				s.Blocked = reason.Because(reason.TooManySessions, "the node already has the limit of %d sessions", maxSessions)
 			default:
 				owners[s.ID()] = p.Name
-				if err != nil {
+				if nodeErr != nil {
+					s.Blocked = reason.Because(reason.BadNodeValue, "%v", nodeErr)
+				} else if err != nil {
 					s.Blocked = reason.Because(reason.SecretMissing, "%v", err)
 				}
 			}
@@ -94,12 +97,15 @@ func neighbours(p spec.Peer, host Host) []Session {
 	case p.Multihop:
 		return routed(p, host)
 	}
+	// Of the links that may have the peer, the one that the kernel uses is best, and then any that is up.
 	var found []Session
 	for _, l := range host.Links {
-		if s, ok := direct(p, l, p.Address); ok {
-			if l.Up {
-				return []Session{s}
-			}
+		s, ok := direct(p, host, l, p.Address)
+		switch {
+		case !ok:
+		case l.Up && host.reaches(s):
+			return []Session{s}
+		case found == nil || !found[0].Link.Up:
 			found = []Session{s}
 		}
 	}
@@ -107,7 +113,7 @@ func neighbours(p spec.Peer, host Host) []Session {
 }
 
 // direct makes a session with remote, if it is on link l.
-func direct(p spec.Peer, l Link, remote netip.Addr) (Session, bool) {
+func direct(p spec.Peer, host Host, l Link, remote netip.Addr) (Session, bool) {
 	s := Session{Peer: p, Remote: remote, Link: l, NextHop4: l.routable(true), NextHop6: l.routable(false)}
 	allowed := func(a netip.Prefix) bool {
 		return a.Addr().Is4() == remote.Is4() && (!p.SourceSubnet.IsValid() || p.SourceSubnet.Contains(a.Addr()))
@@ -120,9 +126,11 @@ func direct(p spec.Peer, l Link, remote netip.Addr) (Session, bool) {
 		s.Local = l.find(func(a netip.Prefix) bool { return allowed(a) && a.Addr().IsLinkLocalUnicast() }).WithZone(l.Name)
 	} else {
 		s.Local = l.find(func(a netip.Prefix) bool { return allowed(a) && a.Contains(remote) })
-		// DHCPv6 and point-to-point addresses do not show the subnet; a route does.
+		// DHCPv6 and point-to-point addresses do not show the subnet. A route does, if the kernel uses it.
 		if !s.Local.IsValid() && slices.ContainsFunc(l.OnLink, func(n netip.Prefix) bool { return n.Contains(remote) }) {
-			s.Local = l.find(func(a netip.Prefix) bool { return allowed(a) && a.Addr().IsGlobalUnicast() })
+			s.Local = l.find(func(a netip.Prefix) bool {
+				return allowed(a) && a.Addr().IsGlobalUnicast() && (!l.Up || host.reaches(Session{Link: l, Local: a.Addr(), Remote: remote}))
+			})
 		}
 		if remote.Is4() {
 			s.NextHop4 = s.Local
@@ -168,7 +176,7 @@ func gateways(p spec.Peer, host Host) []Session {
 		for _, is4 := range []bool{true, false} {
 			before := len(found)
 			for _, gw := range l.Gateways {
-				if s, ok := direct(p, l, gw); ok && gw.Is4() == is4 {
+				if s, ok := direct(p, host, l, gw); ok && gw.Is4() == is4 {
 					found = append(found, s)
 				}
 			}

@@ -43,10 +43,10 @@ type Capabilities struct {
 // Selected reports whether an advertisement is meant for this session's peer.
 func (s Session) Selected(adv *spec.Advertisement) bool { return adv.Peers.Matches(s.Peer.Labels) }
 
-// Withholds says why this node must not send one family of an advertisement's routes over
-// this session, which is one of all, although the advertisement selects it.
-func (s Session) Withholds(adv *spec.Advertisement, is4 bool, all []Session) reason.Why {
-	if !is4 {
+// Withholds says why this node must not send the route to an address over this session, which is one
+// of all, although the advertisement selects it. The address is a static VIP or AnyAddress.
+func (s Session) Withholds(adv *spec.Advertisement, addr netip.Addr, all []Session) reason.Why {
+	if !addr.Is4() {
 		if !s.NextHop6.IsValid() && (s.Remote.Is4() || s.Remote.IsLoopback()) {
 			return reason.Because(reason.NoNextHop, "the node has no routable IPv6 address to give BGPPeer %s as next hop", s.Peer.Name)
 		}
@@ -55,15 +55,7 @@ func (s Session) Withholds(adv *spec.Advertisement, is4 bool, all []Session) rea
 	if !s.NextHop4.IsValid() && s.Remote.IsLoopback() {
 		return reason.Because(reason.NoNextHop, "the node has no routable IPv4 address to give BGPPeer %s as next hop", s.Peer.Name)
 	}
-	// Only a better uplink counts against this one, so one always remains.
-	for _, other := range all {
-		if s.Link.StrictRPFilter && other.Link.Reach > s.Link.Reach && other.Selected(adv) {
-			return reason.Because(reason.ReversePathFilter,
-				"strict rp_filter on %s would drop IPv4 clients, whose replies leave by %s: set net.ipv4.conf.%[1]s.rp_filter=2, or use acceptDefaultRoute",
-				s.Link.Name, other.Link.Name)
-		}
-	}
-	return reason.Why{}
+	return s.filtered(adv, addr, all)
 }
 
 // PeerLacks says why the peer of an established session cannot take routes of one IP family.

@@ -13,13 +13,18 @@ import (
 	"anyvip.dev/anyvip/internal/agent/decide"
 )
 
+const arpIgnore = "arp_ignore"
+
 // arpSettings keep VIPs out of ARP. Each is changed only from Linux's default of 0.
+//
+// Linux applies the greater of a link's value and that for "all", but a greater arp_ignore is not
+// stricter. So a link's setting is taken back once another program, such as kube-proxy, sets "all".
 var arpSettings = []struct {
 	name  string
 	id    int // IPV4_DEVCONF_* in linux/ip.h
 	value uint32
 }{
-	{"arp_ignore", 19, 3},   // do not answer for addresses of host scope; all others as before
+	{arpIgnore, 19, 3},      // do not answer for addresses of host scope; all others as before
 	{"arp_announce", 18, 2}, // ask from the link's own address, whatever a packet's source
 }
 
@@ -38,12 +43,32 @@ func (g *arpGuard) recall(link netlink.Link) {
 	}
 }
 
-func (g *arpGuard) guard(link netlink.Link, host decide.Host) error {
+// yield lets go of the settings that another program has taken over, or that would outrank its own.
+func (g *arpGuard) yield(link netlink.Link, host decide.Host) (err error) {
 	g.recall(link)
 	for _, s := range arpSettings {
+		all := ownIPv4Setting("all", s.name)
 		g.changed[s.name] = slices.DeleteFunc(g.changed[s.name], func(index int) bool {
-			return !slices.ContainsFunc(host.Links, func(l decide.Link) bool { return l.Index == index })
+			name := host.Link(index).Name
+			if name == "" || ownIPv4Setting(name, s.name) != int(s.value) {
+				return true
+			}
+			if s.name != arpIgnore || all == 0 {
+				return false
+			}
+			undoErr := setIPv4Setting(index, s.id, 0)
+			err = errors.Join(err, undoErr)
+			return undoErr == nil
 		})
+	}
+	return errors.Join(err, g.store(link))
+}
+
+func (g *arpGuard) guard(link netlink.Link, host decide.Host) error {
+	if err := g.yield(link, host); err != nil {
+		return err
+	}
+	for _, s := range arpSettings {
 		for _, l := range host.Links {
 			if !l.SharesSubnet() || ipv4Setting(l.Name, s.name) != 0 {
 				continue
@@ -56,8 +81,13 @@ func (g *arpGuard) guard(link netlink.Link, host decide.Host) error {
 			}
 		}
 	}
+	return g.store(link)
+}
+
+func (g *arpGuard) store(link netlink.Link) error {
 	const maxAlias = 255
 	if alias, _ := json.Marshal(g.changed); string(alias) != link.Attrs().Alias && len(alias) <= maxAlias {
+		link.Attrs().Alias = string(alias)
 		return netlink.LinkSetAlias(link, string(alias))
 	}
 	return nil

@@ -24,13 +24,18 @@ import (
 func Read() (decide.Host, error) {
 	links, linkErr := dump(netlink.LinkList)
 	addrs, addrErr := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
-	routes, routeErr := dump(func() ([]netlink.Route, error) { return netlink.RouteList(nil, netlink.FAMILY_ALL) })
+	routes, routeErr := dump(func() ([]netlink.Route, error) {
+		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
+	})
 	if err := errors.Join(linkErr, addrErr, routeErr); err != nil {
 		return decide.Host{}, err
 	}
-	var host decide.Host
+	host := decide.Host{Routing: kernelRouting{}}
+	vipLinks := map[int]bool{}
 	for _, link := range links {
-		if a := link.Attrs(); a.Name != LinkName {
+		if a := link.Attrs(); a.Name == LinkName || a.Name == formerLinkName {
+			vipLinks[a.Index] = true
+		} else {
 			host.Links = append(host.Links, decide.Link{
 				Name:     a.Name,
 				Index:    a.Index,
@@ -54,6 +59,13 @@ func Read() (decide.Host, error) {
 		l.StrictRPFilter = ipv4Setting(l.Name, "rp_filter") == 1
 	}
 	host.Links = foldBridgePorts(host.Links, links)
+	var vips []netip.Addr
+	for _, a := range addrs {
+		if vipLinks[a.LinkIndex] && address(a.IP).Is4() {
+			vips = append(vips, address(a.IP))
+		}
+	}
+	addReversePaths(host.Links, routes, vips)
 	return host, nil
 }
 
@@ -94,7 +106,7 @@ func addAddrs(links map[int]*decide.Link, addrs []netlink.Addr) {
 func addRoutes(links map[int]*decide.Link, routes []netlink.Route) {
 	bestDefault := math.MaxInt
 	for _, r := range routes {
-		if r.Family == netlink.FAMILY_V4 && r.Type == unix.RTN_UNICAST && prefix(r.Dst).Bits() == 0 {
+		if r.Family == netlink.FAMILY_V4 && r.Table == unix.RT_TABLE_MAIN && r.Type == unix.RTN_UNICAST && prefix(r.Dst).Bits() == 0 {
 			bestDefault = min(bestDefault, r.Priority)
 		}
 	}
@@ -106,6 +118,7 @@ func addRoutes(links map[int]*decide.Link, routes []netlink.Route) {
 			case l == nil || r.Type != unix.RTN_UNICAST:
 			case !hop.Gateway.IsValid() && dst.Bits() > 0:
 				l.OnLink = append(l.OnLink, dst)
+			case r.Table != unix.RT_TABLE_MAIN:
 			case dst.Bits() > 0 && dst.Addr().Is4():
 				l.Reach = max(l.Reach, decide.ReachSomeRoutes)
 			case dst.Bits() == 0:
@@ -142,12 +155,13 @@ func hops(r netlink.Route) []decide.Hop {
 // ipv4Setting returns the value in force on a link, for the settings of which
 // the greater of the link's and "all" counts.
 func ipv4Setting(link, name string) int {
-	value := 0
-	for _, dir := range []string{"all", link} {
-		text, _ := os.ReadFile(filepath.Join("/proc/sys/net/ipv4/conf", dir, name)) // a link may have just gone
-		n, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-		value = max(value, n)
-	}
+	return max(ownIPv4Setting("all", name), ownIPv4Setting(link, name))
+}
+
+// ownIPv4Setting returns 0 for a link that has just gone.
+func ownIPv4Setting(link, name string) int {
+	text, _ := os.ReadFile(filepath.Join("/proc/sys/net/ipv4/conf", link, name))
+	value, _ := strconv.Atoi(strings.TrimSpace(string(text)))
 	return value
 }
 

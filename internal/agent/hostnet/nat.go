@@ -25,38 +25,50 @@ func Translates(to netip.AddrPort, udp bool) (bool, error) {
 	} else if len(routes) > 0 && routes[0].Type == unix.RTN_LOCAL {
 		return true, nil // IPVS puts each address that it serves on a link
 	}
-	// Ports above Linux's ephemeral range. Each try needs a new one, since conntrack remembers.
-	port := uint16(61000 + rand.N(4500))
-	header := binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, port), to.Port())
-	proto := unix.IPPROTO_TCP
+	port, proto := probePort(), unix.IPPROTO_TCP
 	if udp {
-		proto, header = unix.IPPROTO_UDP, append(header, 0, 8, 0xba, 0xad)
-	} else {
-		const offset, syn = 5 << 4, 2
-		header = append(header, 0, 0, 0, 0, 0, 0, 0, 0, offset, syn, 1, 0, 0xba, 0xad, 0, 0)
+		proto = unix.IPPROTO_UDP
 	}
-	from, err := sendOneHop(to.Addr(), proto, header)
+	conn, err := dialOneHop(netip.Addr{}, to.Addr(), proto)
 	if err != nil {
 		return false, err
 	}
+	defer conn.Close()
+	if _, err := conn.Write(probeHeader(port, to.Port(), proto)); err != nil {
+		return false, err
+	}
+	from := address(conn.LocalAddr().(*net.IPAddr).IP)
 	return wasTranslated(netip.AddrPortFrom(from, port), to, proto)
 }
 
-func sendOneHop(to netip.Addr, proto int, payload []byte) (from netip.Addr, err error) {
+// probePort is above Linux's ephemeral range. Each probe needs a new one, since conntrack remembers.
+func probePort() uint16 { return uint16(61000 + rand.N(4500)) }
+
+// probeHeader is an empty UDP packet or a TCP SYN, with a wrong checksum.
+func probeHeader(from, to uint16, proto int) []byte {
+	header := binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, from), to)
+	if proto == unix.IPPROTO_UDP {
+		return append(header, 0, 8, 0xba, 0xad)
+	}
+	const offset, syn = 5 << 4, 2
+	return append(header, 0, 0, 0, 0, 0, 0, 0, 0, offset, syn, 1, 0, 0xba, 0xad, 0, 0)
+}
+
+// dialOneHop opens a raw socket whose packets have a TTL of 1. The kernel chooses the source if from is invalid.
+func dialOneHop(from, to netip.Addr, proto int) (*net.IPConn, error) {
 	network, level, ttl := "ip6:", unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS
 	if to.Is4() {
 		network, level, ttl = "ip4:", unix.IPPROTO_IP, unix.IP_TTL
 	}
-	conn, err := net.DialIP(network+strconv.Itoa(proto), nil, &net.IPAddr{IP: to.AsSlice()})
+	conn, err := net.DialIP(network+strconv.Itoa(proto), &net.IPAddr{IP: from.AsSlice(), Zone: from.Zone()}, &net.IPAddr{IP: to.AsSlice(), Zone: to.Zone()})
 	if err != nil {
-		return from, err
+		return nil, err
 	}
-	defer conn.Close()
 	if err := rawsock.Do(conn, func(fd int) error { return unix.SetsockoptInt(fd, level, ttl, 1) }); err != nil {
-		return from, err
+		conn.Close()
+		return nil, err
 	}
-	_, err = conn.Write(payload)
-	return address(conn.LocalAddr().(*net.IPAddr).IP), err
+	return conn, nil
 }
 
 // statusDNAT is the kernel's IPS_DST_NAT.

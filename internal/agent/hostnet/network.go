@@ -111,6 +111,7 @@ func (n *Network) keepGuard(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-n.guardWake:
+		case <-n.ruleRemoved:
 		case <-again:
 		}
 		again = nil

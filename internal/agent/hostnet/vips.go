@@ -14,8 +14,12 @@ import (
 )
 
 const (
-	// LinkName is the link that holds the VIPs. It and all that is on it are ours.
-	LinkName = "anyvip0"
+	// LinkName is the link that holds the VIPs. It and all that is on it are ours. Calico and Cilium
+	// look for the node's address on every link but those with a few names, such as lo*.
+	LinkName = "lo-anyvip"
+	// formerLinkName is the first release's name for the link. It stays as an alternative name, by
+	// which an agent of that release finds the link in a hand-over.
+	formerLinkName = "anyvip0"
 	// protocol marks our routes. It is BGP's port, and unassigned as a route protocol.
 	protocol netlink.RouteProtocol = 179
 	// addrGenNone keeps a link from getting an IPv6 link-local address.
@@ -73,6 +77,12 @@ func readyLink(create bool) (netlink.Link, error) {
 	if link == nil && err == nil && create {
 		link, err = createLink()
 	}
+	if link != nil && link.Attrs().Name == formerLinkName {
+		link, err = replaceLink(link)
+	}
+	if link != nil && !slices.Contains(link.Attrs().AltNames, formerLinkName) {
+		_ = netlink.LinkAddAltName(link, formerLinkName) // This needs Linux 5.5.
+	}
 	if link != nil && link.Attrs().RawFlags&unix.IFF_UP == 0 {
 		if err := netlink.LinkSetUp(link); err != nil {
 			return nil, fmt.Errorf("bring %s up: %w", LinkName, err)
@@ -88,6 +98,8 @@ func (v *vipLink) set(link netlink.Link, want []netip.Addr, host decide.Host, ou
 	}
 	if slices.ContainsFunc(want, netip.Addr.Is4) {
 		out.Err = v.arp.guard(link, host)
+	} else {
+		out.Err = v.arp.yield(link, host)
 	}
 	wanted, moved := map[netip.Addr]bool{}, map[netip.Addr]bool{}
 	var add []netip.Addr
@@ -130,17 +142,50 @@ func (v *vipLink) Clear() error {
 	return errors.Join(err, netlink.LinkDel(link))
 }
 
-// findLink returns nil if the link does not exist, or is not ours.
+// findLink returns nil if the link does not exist, or is not ours. It prefers a link of the former
+// name, which has all the VIPs until replaceLink removes it.
 func findLink() (netlink.Link, error) {
-	link, err := netlink.LinkByName(LinkName)
+	link, err := findBridge(formerLinkName)
+	if link != nil || err != nil {
+		return link, err
+	}
+	return findBridge(LinkName)
+}
+
+func findBridge(name string) (netlink.Link, error) {
+	link, err := netlink.LinkByName(name)
 	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	} else if link.Type() != "bridge" {
-		return nil, fmt.Errorf("%s is a %s link that anyvip did not make: rename it", LinkName, link.Type())
+		return nil, fmt.Errorf("%s is a %s link that anyvip did not make: rename it", name, link.Type())
 	}
 	return link, nil
+}
+
+// replaceLink moves the VIPs from a link of the former name to a new one, so that the host never
+// lacks them. Before Linux 6.2, a link cannot be renamed while it is up.
+func replaceLink(old netlink.Link) (netlink.Link, error) {
+	link, err := findBridge(LinkName) // An agent may have stopped halfway.
+	if link == nil && err == nil {
+		link, err = createLink()
+	}
+	if err != nil {
+		return nil, err
+	}
+	vips, err := addresses(old)
+	err = errors.Join(err, netlink.LinkSetUp(link), netlink.LinkSetAlias(link, old.Attrs().Alias))
+	for vip := range vips {
+		err = errors.Join(err, netlink.AddrReplace(link, vipAddress(vip)))
+	}
+	if err == nil {
+		err = netlink.LinkDel(old)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("move the VIPs from %s to %s: %w", formerLinkName, LinkName, err)
+	}
+	return findBridge(LinkName)
 }
 
 // createLink makes a bridge with no ports, which serves as a dummy link does on any kernel.

@@ -50,7 +50,7 @@ func TestAnyOrderOfStatesEndsTheSame(t *testing.T) {
 	want := describe(h)
 
 	meddling := []string{
-		"link del anyvip0", "link set anyvip0 down", "address flush dev anyvip0", "route flush table local proto 179",
+		"link del lo-anyvip", "link set anyvip0 down", "address flush dev anyvip0", "route flush table local proto 179",
 		"address replace 10.200.0.77/32 dev anyvip0", "address replace 2001:db8:ff::1/128 dev anyvip0 nodad",
 	}
 	for seed := range uint64(12) {

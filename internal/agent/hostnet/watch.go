@@ -3,8 +3,10 @@ package hostnet
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/vishvananda/netlink/nl"
@@ -18,7 +20,11 @@ import (
 type Watcher struct {
 	changed func()
 	dirty   wake.Signal
-	latest  atomic.Pointer[decide.Host]
+	// ruleRemoved is sent when a routing rule goes, as all of ours do when systemd-networkd starts.
+	ruleRemoved wake.Signal
+	latest      atomic.Pointer[decide.Host]
+	// lingering belongs to the goroutine that reads.
+	lingering lingering
 
 	ctx     context.Context
 	mu      sync.Mutex
@@ -29,23 +35,27 @@ type Watcher struct {
 // setting may have changed, until ctx ends.
 func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 	events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR,
-		unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV4_NETCONF)
+		unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV4_NETCONF, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, events.Close)
-	w := &Watcher{changed: changed, dirty: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
+	w := &Watcher{changed: changed, dirty: wake.New(), ruleRemoved: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
 	if err := w.read(); err != nil {
 		return nil, err
 	}
 	go func() {
 		// Any event, and any overflow that loses some, leads to a fresh reading.
 		for ctx.Err() == nil {
-			_, _, _ = events.Receive()
+			messages, _, _ := events.Receive()
+			if slices.ContainsFunc(messages, func(m syscall.NetlinkMessage) bool { return m.Header.Type == unix.RTM_DELRULE }) {
+				w.ruleRemoved.Send()
+			}
 			w.dirty.Send()
 		}
 	}()
 	go w.follow()
+	go w.followARPSetting()
 	return w, nil
 }
 
@@ -70,10 +80,26 @@ func (w *Watcher) follow() {
 	}
 }
 
+// followARPSetting polls the one setting that matters and whose change the kernel does not announce.
+func (w *Watcher) followARPSetting() {
+	last := ownIPv4Setting("all", arpIgnore)
+	for tick := time.Tick(time.Second); w.ctx.Err() == nil; <-tick {
+		if now := ownIPv4Setting("all", arpIgnore); now != last {
+			last = now
+			w.dirty.Send()
+		}
+	}
+}
+
 func (w *Watcher) read() error {
 	host, err := Read()
 	if err != nil {
 		return err
+	}
+	if last := w.latest.Load(); last != nil {
+		if again := w.lingering.apply(time.Now(), last, &host); !again.IsZero() {
+			time.AfterFunc(time.Until(again), w.dirty.Send)
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

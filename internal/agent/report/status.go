@@ -73,7 +73,7 @@ func (d description) carriers(v decide.Verdict) (peers []string, whyNone reason.
 		case !state.Established:
 			down = cmp.Or(down, reason.Because(reason.NoSession, "the session with BGPPeer %s is down: %s", s.Peer.Name, state.Why.Message))
 		default:
-			why := cmp.Or(s.Withholds(v.Served, v.IPv4, d.sessions), s.PeerLacks(*state, v.IPv4))
+			why := cmp.Or(s.Withholds(v.Served, v.Destination(), d.sessions), s.PeerLacks(*state, v.IPv4))
 			if why.OK() {
 				peers = append(peers, s.Peer.Name)
 			}

@@ -17,10 +17,15 @@ import (
 
 const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 
+// maxAnnotation leaves out the large annotations that CNIs and machine operators keep rewriting.
+const maxAnnotation = 48
+
 // nodeState is what matters of the Node.
 type nodeState struct {
 	Labels map[string]string `json:"labels"`
-	Drains []drain           `json:"drains,omitempty"`
+	// Annotations has those that are short enough to be an AS number or a router ID, or a mistake for one.
+	Annotations map[string]string `json:"annotations,omitempty"`
+	Drains      []drain           `json:"drains,omitempty"`
 	// IP is the Node's first internal address.
 	IP       netip.Addr     `json:"ip,omitzero"`
 	PodCIDRs []netip.Prefix `json:"podCIDRs,omitempty"`
@@ -40,7 +45,7 @@ func observeNode(node *corev1.Node, last *nodeState) *nodeState {
 	}
 	if node == nil {
 		// Its pod networks may go to another node.
-		return &nodeState{Labels: last.Labels, Drains: []drain{{"the Node was deleted", statedir.BootID()}}, IP: last.IP}
+		return &nodeState{Labels: last.Labels, Annotations: last.Annotations, Drains: []drain{{"the Node was deleted", statedir.BootID()}}, IP: last.IP}
 	}
 	n := &nodeState{Labels: node.Labels, PodCIDRs: service.PodCIDRs(node)}
 	for _, a := range node.Status.Addresses {
@@ -49,6 +54,12 @@ func observeNode(node *corev1.Node, last *nodeState) *nodeState {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(node.Annotations)) {
+		if value := node.Annotations[key]; len(value) <= maxAnnotation {
+			if n.Annotations == nil {
+				n.Annotations = map[string]string{}
+			}
+			n.Annotations[key] = value
+		}
 		if owner, ok := strings.CutPrefix(key, v1alpha1.DrainAnnotationPrefix); ok {
 			d := drain{Why: strings.TrimSuffix("drained by "+owner+": "+node.Annotations[key], ": ")}
 			if key == v1alpha1.Metal3DrainAnnotation {
@@ -80,5 +91,8 @@ func (n *nodeState) describe(flags decide.Node) decide.Node {
 	if n == nil {
 		return flags
 	}
-	return decide.Node{Name: flags.Name, Labels: n.Labels, IP: n.IP, PodCIDRs: n.PodCIDRs, Drain: n.drain()}
+	return decide.Node{
+		Name: flags.Name, Labels: n.Labels, FlagLabels: flags.Labels, Annotations: n.Annotations,
+		IP: n.IP, PodCIDRs: n.PodCIDRs, Drain: n.drain(),
+	}
 }

@@ -43,14 +43,18 @@ func (t trial) findings(host decide.Host, all []decide.Session, vips []decide.VI
 			continue
 		}
 		// Without the other sessions, only the lack of a next hop withholds a route.
-		hasNextHop := t.Withholds(v.Advertisement, v.Address.Is4(), nil).OK()
+		hasNextHop := t.Withholds(v.Advertisement, v.Address, nil).OK()
 		if hasNextHop && t.status.Established {
 			add(Error, t.PeerLacks(t.status, v.Address.Is4()))
 		}
-		switch why := t.Withholds(v.Advertisement, v.Address.Is4(), all); {
+		clients, known := t.Link.Admits(v.Address)
+		switch why := t.Withholds(v.Advertisement, v.Address, all); {
+		case hasNextHop && t.Link.StrictRPFilter && !known:
+			add(Skipped, reason.Because(reason.ReversePathFilter,
+				"a rule routes %v apart, so rp_filter on %s can be judged only once the agent has added it", v.Address, t.Link.Name))
 		case !why.OK() && (!hasNextHop || !willRoute):
 			add(Error, why)
-		case v.Address.Is4() && t.Link.StrictRPFilter && t.Link.Reach != decide.ReachDefault && !willRoute:
+		case v.Address.Is4() && t.Link.StrictRPFilter && clients != decide.ReachDefault && !willRoute:
 			add(Warning, reason.Because(reason.ReversePathFilter,
 				"strict rp_filter on %s drops the clients that are not routed through it: set net.ipv4.conf.%[1]s.rp_filter=2", t.Link.Name))
 		}

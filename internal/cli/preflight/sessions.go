@@ -36,6 +36,9 @@ func (t trial) settled() bool {
 		return t.Blocked.Reason != reason.NoNeighbor
 	}
 	s := t.status
+	if s.Why.Reason == reason.PortBlocked {
+		return !t.Peer.AcceptDefaultRoute || !s.Established || t.gotDefault()
+	}
 	return s.Established && (!t.Peer.BFD.Enabled() || s.BFD == v1alpha1.BFDUp) && (!t.Peer.AcceptDefaultRoute || t.gotDefault())
 }
 
@@ -43,7 +46,7 @@ func (t trial) gotDefault() bool { return t.status.Gateway4.IsValid() || t.statu
 
 // try opens the host's sessions with no routes, until all are settled or time is up.
 func try(ctx context.Context, config spec.Config, o Options, watcher *hostnet.Watcher, running []v1alpha1.SessionStatus) []trial {
-	speaker := bgp.NewSpeaker(bgp.Options{Node: o.Node.Name, Rival: hostnet.Rival, Changed: func() {}})
+	speaker := bgp.NewSpeaker(bgp.Options{Node: o.Node.Name, Rival: hostnet.Rival, Firewall: hostnet.Firewall{}, Changed: func() {}})
 	seen := map[decide.SessionID]decide.SessionState{}
 	var trials []trial
 	deadline := time.Now().Add(o.Timeout)
@@ -73,7 +76,7 @@ func try(ctx context.Context, config spec.Config, o Options, watcher *hostnet.Wa
 
 	var diagnosing sync.WaitGroup
 	for i, t := range trials {
-		if t.ours() && t.status.Why.Reason == reason.PeerUnreachable {
+		if t.ours() && !t.Peer.Passive && t.status.Why.Reason == reason.PeerUnreachable {
 			diagnosing.Go(func() { trials[i].status.Why = diagnoseSilence(ctx, t) })
 		}
 	}

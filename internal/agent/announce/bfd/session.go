@@ -5,12 +5,12 @@ package bfd
 import (
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -19,16 +19,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/rawsock"
 	"anyvip.dev/anyvip/internal/spec"
 )
 
+// The destination ports of BFD's control packets.
 const (
-	singleHopPort = 3784 // RFC 5881
-	multihopPort  = 4784 // RFC 5883
-	// handOverGrace is the least time that a peer is asked to wait for the next agent's BFD.
-	handOverGrace = 3 * time.Second
+	SingleHopPort = 3784 // RFC 5881
+	MultihopPort  = 4784 // RFC 5883
 )
+
+// handOverGrace is the least time that a peer is asked to wait for the next agent's BFD.
+const handOverGrace = 3 * time.Second
 
 // Path is the two ends of a Session.
 type Path struct {
@@ -36,12 +37,23 @@ type Path struct {
 	Multihop      bool
 }
 
+// Change is a Session's new state.
+type Change struct {
+	State v1alpha1.BFDState
+	// ForwardingFailed is true if the session has failed, and the peer's BFD does not depend on its
+	// control plane. The failure is then no graceful restart (RFC 5882, 4.3.2).
+	ForwardingFailed bool
+}
+
 // Session runs BFD with one peer, in one goroutine that the socket's deadline wakes.
 type Session struct {
-	path    Path
-	in, out *net.UDPConn
-	report  func(v1alpha1.BFDState)
-	done    chan struct{}
+	path   Path
+	out    *net.UDPConn
+	report func(Change)
+	done   chan struct{}
+	// ports has the one in use first. Switches differ in which they take for a multihop peer on
+	// their own subnet, so a session listens on both, and follows the peer.
+	ports []port
 
 	mu sync.Mutex
 	machine
@@ -50,13 +62,17 @@ type Session struct {
 	// from before the BGP session that watches it does not end that session.
 	failure chan struct{}
 	armed   bool
+	// receivedAt is when a packet last came, valid or not.
+	receivedAt time.Time
+	// stoppedPort is the port of the last packet, if the host refused to send it.
+	stoppedPort uint16
 }
 
 // Start opens a Session, which calls report from its own goroutine when its state changes.
-func Start(path Path, timers spec.BFD, report func(v1alpha1.BFDState)) (*Session, error) {
+func Start(path Path, timers spec.BFD, report func(Change)) (*Session, error) {
 	b := &Session{path: path, report: report, done: make(chan struct{})}
 	b.machine = machine{timers: timers, state: wire.StateDown, discriminator: 1 + rand.Uint32N(math.MaxUint32)}
-	if err := b.openSockets(path.Remote); err != nil {
+	if err := b.openSockets(); err != nil {
 		return nil, err
 	}
 	// Listen first: if the peer is still up with the previous agent, saying Down would end that.
@@ -65,74 +81,97 @@ func Start(path Path, timers spec.BFD, report func(v1alpha1.BFDState)) (*Session
 	return b, nil
 }
 
-func (b *Session) openSockets(remote netip.Addr) (err error) {
-	port := uint16(singleHopPort)
-	if b.path.Multihop {
-		port = multihopPort
-	}
-	udp := func(from, to uint16, setup func(fd int) error) (*net.UDPConn, error) {
-		d := net.Dialer{LocalAddr: net.UDPAddrFromAddrPort(netip.AddrPortFrom(b.path.Local, from)), Control: rawsock.Control(setup)}
-		c, err := d.Dial("udp", netip.AddrPortFrom(remote, to).String())
-		udp, _ := c.(*net.UDPConn)
-		return udp, err
-	}
-	// Tied to this pair of addresses, the socket shares the port with other
-	// sessions and speakers, and gets this peer's packets only.
-	b.in, err = udp(port, 0, func(fd int) error {
-		level, option := unix.IPPROTO_IP, unix.IP_RECVTTL
-		if remote.Is6() {
-			level, option = unix.IPPROTO_IPV6, unix.IPV6_RECVHOPLIMIT
-		}
-		return errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.SetsockoptInt(fd, level, option, 1))
-	})
-	if err != nil {
-		return err
-	}
-	// A session keeps one source port from 49152 up, so the next agent must come to the same one.
-	first := crc32.ChecksumIEEE(remote.AsSlice())
-	for i := range uint32(64) {
-		b.out, err = udp(uint16(49152+(first+i)%16384), port, func(fd int) error { return rawsock.MarkControlTraffic(fd, remote) })
-		if !errors.Is(err, syscall.EADDRINUSE) {
-			break
-		}
-	}
-	if err != nil {
-		b.in.Close()
-	}
-	return err
-}
-
-// Watch applies timers, and returns a channel that is closed at the next failure.
-func (b *Session) Watch(timers spec.BFD) <-chan struct{} {
+// SetTimers changes the timers in flight.
+func (b *Session) SetTimers(timers spec.BFD) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.setTimers(timers)
+}
+
+// Watch returns a channel that is closed at the next failure.
+func (b *Session) Watch() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.failure, b.armed = make(chan struct{}), false
 	return b.failure
 }
 
+// ReceivedSince reports whether any packet has come from the peer since t.
+func (b *Session) ReceivedSince(t time.Time) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.receivedAt.After(t)
+}
+
+// StoppedPort returns the port to which the host's firewall does not let the session send, or 0.
+func (b *Session) StoppedPort() uint16 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stoppedPort
+}
+
 func (b *Session) run() {
 	defer close(b.done)
-	buf, oob := make([]byte, 64), make([]byte, 64)
-	wake := b.sendAt
-	for {
-		_ = b.in.SetReadDeadline(wake) // fails only once closed, as the read then does
-		n, oobn, _, _, err := b.in.ReadMsgUDPAddrPort(buf, oob)
+	for wake := b.sendAt; ; {
+		p, err := b.read(b.ports[0], wake)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if errors.Is(err, os.ErrDeadlineExceeded) && b.overdue() {
 			// If this process was stalled, the peer's packets are waiting: they count.
-			_ = b.in.SetReadDeadline(time.Now().Add(time.Millisecond))
-			n, oobn, _, _, err = b.in.ReadMsgUDPAddrPort(buf, oob)
+			p = b.readWaiting(b.ports[0])
 		}
-		var p wire.BFDHeader
-		if err == nil && (b.path.Multihop || oneHop(oob[:oobn])) && p.UnmarshalBinary(buf[:n]) == nil {
-			wake = b.step(&p)
-		} else {
-			wake = b.step(nil)
+		if p == nil && b.expireAt.IsZero() && len(b.ports) > 1 {
+			p = b.tryOtherPort()
 		}
+		wake = b.step(p)
 	}
+}
+
+// tryOtherPort returns the newest packet that waits on the port which is not in use, and then uses that port.
+func (b *Session) tryOtherPort() (newest *wire.BFDHeader) {
+	const socketQueue = 1000 // More packets than a socket holds.
+	for range socketQueue {
+		p := b.readWaiting(b.ports[1])
+		if p == nil {
+			break
+		}
+		newest = p
+	}
+	if newest != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		slices.Reverse(b.ports)
+	}
+	return newest
+}
+
+func (b *Session) readWaiting(from port) *wire.BFDHeader {
+	p, _ := b.read(from, time.Now().Add(time.Millisecond)) // An error means that none waits.
+	return p
+}
+
+// read returns nil for a packet that must be discarded.
+func (b *Session) read(from port, deadline time.Time) (*wire.BFDHeader, error) {
+	var data, control [64]byte
+	_ = from.in.SetReadDeadline(deadline) // fails only once closed, as the read then does
+	n, controlLength, _, _, err := from.in.ReadMsgUDPAddrPort(data[:], control[:])
+	if err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	b.receivedAt = time.Now()
+	b.mu.Unlock()
+	mayBeRouted := b.path.Multihop && from.number == MultihopPort
+	if !mayBeRouted && !oneHop(control[:controlLength]) {
+		return nil, nil
+	}
+	// The UDP payload may be padded beyond the packet's own length.
+	var p wire.BFDHeader
+	if p.UnmarshalBinary(data[:min(n, int(data[3]))]) != nil {
+		return nil, nil
+	}
+	return &p, nil
 }
 
 func (b *Session) overdue() bool { return !b.expireAt.IsZero() && !time.Now().Before(b.expireAt) }
@@ -166,14 +205,14 @@ func (b *Session) step(p *wire.BFDHeader) time.Time {
 		b.failure = nil
 	}
 	if b.state != before {
-		reported := v1alpha1.BFDDown
+		change := Change{State: v1alpha1.BFDDown, ForwardingFailed: failed && b.remote.ControlPlaneIndependent}
 		if b.state == wire.StateUp {
-			reported = v1alpha1.BFDUp
+			change.State = v1alpha1.BFDUp
 		}
-		b.report(reported)
+		b.report(change)
 	}
 	if b.state != before || b.sendInterval() < interval || !now.Before(b.sendAt) {
-		if !b.heard || b.remote.RequiredMinRxInterval > 0 {
+		if b.sendsPeriodically() {
 			b.send(b.packet(false))
 		}
 		b.sendAt = now.Add(b.sendInterval() * time.Duration(75+rand.N(26)) / 100)
@@ -189,9 +228,18 @@ func (b *Session) send(p wire.BFDHeader) {
 	if err != nil {
 		return
 	}
-	// An ICMP error for one packet fails the next write. Any other loss is for the peer to notice.
-	if _, err := b.out.Write(data); errors.Is(err, syscall.ECONNREFUSED) {
-		_, _ = b.out.Write(data)
+	// A multihop peer that waits to be spoken to may be listening on either port.
+	to := b.ports[:1]
+	if b.path.Multihop && b.expireAt.IsZero() {
+		to = b.ports
+	}
+	b.stoppedPort = 0
+	for i, port := range to {
+		// Any other loss is for the peer to notice.
+		_, err := b.out.WriteToUDPAddrPort(data, netip.AddrPortFrom(b.path.Remote, port.number))
+		if i == 0 && errors.Is(err, syscall.EPERM) {
+			b.stoppedPort = port.number
+		}
 	}
 }
 
@@ -213,7 +261,9 @@ func (b *Session) HandOver(gap time.Duration) {
 }
 
 func (b *Session) end(amend func(last *wire.BFDHeader)) {
-	b.in.Close()
+	b.mu.Lock()
+	b.closePorts()
+	b.mu.Unlock()
 	<-b.done
 	last := b.packet(false)
 	amend(&last)
@@ -221,5 +271,5 @@ func (b *Session) end(amend func(last *wire.BFDHeader)) {
 		b.send(last)
 	}
 	b.out.Close()
-	b.report(v1alpha1.BFDDown)
+	b.report(Change{State: v1alpha1.BFDDown})
 }

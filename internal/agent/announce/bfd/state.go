@@ -62,7 +62,9 @@ func (b *machine) receive(p wire.BFDHeader) (accepted, failed bool) {
 // expire applies the end of the detection time, and reports whether the path has failed.
 func (b *machine) expire() (failed bool) {
 	failed = b.state == wire.StateUp
-	b.down(wire.DiagnosticControlDetectionTimeExpired)
+	if b.state != wire.StateDown {
+		b.down(wire.DiagnosticControlDetectionTimeExpired)
+	}
 	b.remote.MyDiscriminator = 0
 	return failed
 }
@@ -86,6 +88,12 @@ func (b *machine) desiredInterval() time.Duration {
 	return b.timers.Interval
 }
 
+// sendsPeriodically is false if the peer has asked for no packets but answers to its polls (section 6.8.7).
+func (b *machine) sendsPeriodically() bool {
+	demanded := b.remote.Demand && b.remote.State == wire.StateUp && b.state == wire.StateUp && !b.polling
+	return !b.heard || b.remote.RequiredMinRxInterval > 0 && !demanded
+}
+
 // sendInterval is the time between our packets, before jitter.
 func (b *machine) sendInterval() time.Duration {
 	ours := b.desiredInterval()
@@ -104,17 +112,20 @@ func (b *machine) detectionTime() time.Duration {
 	return time.Duration(b.remote.DetectTimeMultiplier) * max(ours, time.Duration(b.remote.DesiredMinTxInterval)*time.Microsecond)
 }
 
+// packet sets the C bit, since the session outlasts a planned restart of BGP. A switch then takes a failure
+// for a dead node and drops its routes, where it would otherwise keep them for a graceful restart.
 func (b *machine) packet(final bool) wire.BFDHeader {
 	return wire.BFDHeader{
-		Version:               1,
-		Diagnostic:            b.diagnostic,
-		State:                 b.state,
-		Poll:                  b.polling && !final,
-		Final:                 final,
-		DetectTimeMultiplier:  b.timers.Multiplier,
-		MyDiscriminator:       b.discriminator,
-		YourDiscriminator:     b.remote.MyDiscriminator,
-		DesiredMinTxInterval:  uint32(b.desiredInterval().Microseconds()),
-		RequiredMinRxInterval: uint32(b.timers.Interval.Microseconds()),
+		Version:                 1,
+		Diagnostic:              b.diagnostic,
+		State:                   b.state,
+		Poll:                    b.polling && !final,
+		Final:                   final,
+		ControlPlaneIndependent: true,
+		DetectTimeMultiplier:    b.timers.Multiplier,
+		MyDiscriminator:         b.discriminator,
+		YourDiscriminator:       b.remote.MyDiscriminator,
+		DesiredMinTxInterval:    uint32(b.desiredInterval().Microseconds()),
+		RequiredMinRxInterval:   uint32(b.timers.Interval.Microseconds()),
 	}
 }

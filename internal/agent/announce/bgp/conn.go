@@ -2,12 +2,11 @@ package bgp
 
 import (
 	"bufio"
-	"context"
 	"errors"
-	"io"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,93 +18,51 @@ import (
 	"anyvip.dev/anyvip/internal/reason"
 )
 
-const (
-	// dialTimeout covers one repeated SYN. A fresh dial finds a returning switch sooner than TCP's back-off.
-	dialTimeout = 1500 * time.Millisecond
-)
-
 // conn carries BGP messages over TCP.
 type conn struct {
 	tcp           *net.TCPConn
 	in            *bufio.Reader
+	buffer        messageBuffer
 	local, remote netip.Addr
 	closed        atomic.Bool
 	written       atomic.Uint64 // bytes
+	localASN      uint32
+	ibgp          bool
 
 	// Set once OPENs have been exchanged.
 	capabilities  decide.Capabilities
-	localASN      uint32
-	ibgp          bool
+	peerRestart   restartOffer
 	holdTime      time.Duration
 	keepaliveTime time.Duration
 }
 
-func dial(ctx context.Context, p decide.Session) (*conn, error) {
-	d := net.Dialer{Timeout: dialTimeout, KeepAlive: -1, Control: rawsock.Control(func(fd int) error {
-		return errors.Join(rawsock.MarkControlTraffic(fd, p.Remote), setPassword(fd, p.Remote, p.Password))
-	})}
-	if p.Local.IsValid() {
-		d.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(p.Local, 0))
-	}
-	c, err := d.DialContext(ctx, "tcp", netip.AddrPortFrom(p.Remote, p.Peer.Port).String())
-	if err != nil {
-		return nil, dialFault(err, p)
-	}
+func newConn(tcp *net.TCPConn, p decide.Session) *conn {
 	return &conn{
-		tcp:      c.(*net.TCPConn),
-		in:       bufio.NewReader(c),
-		local:    c.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap(),
-		remote:   p.Remote,
-		holdTime: p.Peer.HoldTime,
-	}, nil
+		tcp: tcp, in: bufio.NewReader(tcp), local: addressOf(tcp.LocalAddr()), remote: p.Remote,
+		localASN: p.Peer.LocalASN, ibgp: p.Peer.IBGP(), holdTime: p.Peer.HoldTime,
+	}
 }
 
-// read returns the body of the next message, waiting at most timeout unless that is 0.
-func (c *conn) read(timeout time.Duration) (wire.BGPBody, error) {
+// read returns the next message, waiting at most the hold time unless that is 0. A NOTIFICATION is an error.
+func (c *conn) read() (message, error) {
 	var deadline time.Time
-	if timeout > 0 {
-		deadline = time.Now().Add(timeout)
+	if c.holdTime > 0 {
+		deadline = time.Now().Add(c.holdTime)
 	}
 	if err := c.tcp.SetReadDeadline(deadline); err != nil {
-		return nil, err
+		return message{}, err
 	}
-	m, err := c.decode()
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, &fault{reason.Because(reason.HoldTimeExpired, "the peer sent nothing for %v", timeout), wire.BGP_ERROR_HOLD_TIMER_EXPIRED, 0}
+	m, err := readMessage(c.in, &c.buffer)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return m, &fault{
+			Why:    reason.Because(reason.HoldTimeExpired, "the peer sent nothing for %v", c.holdTime),
+			notify: notification{code: wire.BGP_ERROR_HOLD_TIMER_EXPIRED},
+		}
+	case err == nil && m.kind == wire.BGP_MSG_NOTIFICATION:
+		return m, notificationFault(notification{m.body[0], m.body[1], slices.Clone(m.body[2:])}, c.localASN)
 	}
 	return m, err
-}
-
-func (c *conn) decode() (wire.BGPBody, error) {
-	header, body, err := c.readFrame()
-	if err != nil {
-		return nil, err
-	}
-	m, err := wire.ParseBGPBody(header, body, &wire.MarshallingOption{Use2ByteAS: !c.capabilities.FourByteASN})
-	if err != nil && header.Type == wire.BGP_MSG_UPDATE {
-		return &wire.BGPUpdate{}, nil // a route that we would not use is no reason to withdraw ours
-	}
-	if err != nil {
-		return nil, err
-	}
-	if n, ok := m.Body.(*wire.BGPNotification); ok {
-		return nil, notificationFault(n, c.localASN)
-	}
-	return m.Body, nil
-}
-
-func (c *conn) readFrame() (*wire.BGPHeader, []byte, error) {
-	var raw [wire.BGP_HEADER_LENGTH]byte
-	if _, err := io.ReadFull(c.in, raw[:]); err != nil {
-		return nil, nil, err
-	}
-	var header wire.BGPHeader
-	if err := header.DecodeFromBytes(raw[:]); err != nil {
-		return nil, nil, err
-	}
-	body := make([]byte, header.Len-wire.BGP_HEADER_LENGTH)
-	_, err := io.ReadFull(c.in, body)
-	return &header, body, err
 }
 
 // send writes messages in one go.
@@ -144,9 +101,9 @@ func (c *conn) acknowledged(n uint64) bool {
 // NOTIFICATION, a peer with graceful restart keeps our routes.
 func (c *conn) close(cause error) {
 	c.closed.Store(true)
-	if f := asFault(cause); f.code != 0 {
+	if n := asFault(cause).notify; n.code != 0 {
 		// The connection may be dead already, and is closed either way.
-		_ = c.sendWithin(100*time.Millisecond, wire.NewBGPNotificationMessage(f.code, f.subcode, nil))
+		_ = c.sendWithin(100*time.Millisecond, wire.NewBGPNotificationMessage(n.code, n.subcode, n.data))
 	}
 	c.tcp.Close()
 }

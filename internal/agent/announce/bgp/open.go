@@ -1,6 +1,7 @@
 package bgp
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"hash/crc32"
@@ -14,20 +15,23 @@ import (
 	"anyvip.dev/anyvip/internal/reason"
 )
 
-// open dials a peer and establishes a session. If restarting, it tells the peer
-// that it may be resuming a predecessor's.
-func open(ctx context.Context, p decide.Session, o Options, restarting bool) (*conn, error) {
-	// A switch takes a second connection from one address for a restart, and drops the first.
-	if rival := o.Rival(p.Local, netip.AddrPortFrom(p.Remote, p.Peer.Port)); rival != "" {
-		return nil, &fault{Why: reason.Because(reason.SessionClash,
-			"%s already has a session with %v from this address: pick a second address with sourceSubnet, or peer with that speaker", rival, p.Remote)}
-	}
-	c, err := dial(ctx, p)
+// offer is what varies in our OPEN from one attempt to the next.
+type offer struct {
+	// restarting tells the peer that the session may be resuming a predecessor's.
+	restarting bool
+	// bare leaves out all capabilities, for a peer that has refused them as such (RFC 5492, 3).
+	bare bool
+}
+
+// open establishes a session.
+func (s *session) open(p decide.Session, o offer) (*conn, error) {
+	tcp, err := s.connect(p)
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() { c.tcp.Close() })()
-	if err := c.handshake(p, routerID(c.local, o.Node), restarting); err != nil {
+	c := newConn(tcp, p)
+	defer context.AfterFunc(s.ctx, func() { tcp.Close() })()
+	if err := c.handshake(p, cmp.Or(p.Peer.RouterID, routerID(c.local, s.Node)), o); err != nil {
 		c.close(err)
 		return nil, err
 	}
@@ -46,49 +50,63 @@ func routerID(local netip.Addr, node string) netip.Addr {
 	return netip.AddrFrom4(id)
 }
 
-func (c *conn) handshake(p decide.Session, id netip.Addr, restarting bool) error {
-	c.localASN, c.ibgp = p.Peer.LocalASN, p.Peer.IBGP()
-	ours, err := openMessage(p, id, restarting)
+// handshake goes through the states OpenSent and OpenConfirm.
+func (c *conn) handshake(p decide.Session, id netip.Addr, o offer) error {
+	ours, err := openMessage(p, id, o)
 	if err == nil {
 		err = c.send(ours)
 	}
 	if err != nil {
 		return err
 	}
-	m, err := c.read(c.holdTime)
+	m, err := c.read()
 	if err != nil {
 		return err
 	}
-	theirs, ok := m.(*wire.BGPOpen)
-	if !ok {
-		return errOutOfOrder
+	if m.kind != wire.BGP_MSG_OPEN {
+		return outOfOrder(inOpenSent, m)
 	}
-	asn, err := wire.ValidateOpenMsg(theirs, 0, p.Peer.LocalASN, id)
+	theirs, err := parseOpen(m.body)
 	if err != nil {
 		return err
 	}
-	if why := wrongASN(asn, p); !why.OK() {
-		return &fault{why, wire.BGP_ERROR_OPEN_MESSAGE_ERROR, wire.BGP_ERROR_SUB_BAD_PEER_AS}
+	if why := wrongASN(theirs.ASN, p); !why.OK() {
+		return &fault{Why: why, notify: notification{code: wire.BGP_ERROR_OPEN_MESSAGE_ERROR, subcode: wire.BGP_ERROR_SUB_BAD_PEER_AS}}
 	}
-	c.capabilities = readCapabilities(theirs, asn)
-	c.capabilities.GracefulRestart = c.capabilities.GracefulRestart && p.Peer.GracefulRestartTime > 0
+	if c.ibgp && theirs.id == id {
+		return malformed(wire.BGP_ERROR_OPEN_MESSAGE_ERROR, wire.BGP_ERROR_SUB_BAD_BGP_IDENTIFIER, nil, "the peer has this node's router ID, %v", id)
+	}
+	c.agree(p, theirs, o)
 
 	// A peer that rejects our OPEN says so next, and that is the error to report.
 	sendErr := c.send(wire.NewBGPKeepAliveMessage())
-	m, err = c.read(c.holdTime)
+	m, err = c.read()
 	if err != nil {
 		return err
 	}
-	if _, ok := m.(*wire.BGPKeepAlive); !ok {
-		return errOutOfOrder
+	if m.kind != wire.BGP_MSG_KEEPALIVE {
+		return outOfOrder(inOpenConfirm, m)
 	}
-	c.keepaliveTime = p.Peer.KeepaliveTime
-	if theirs := time.Duration(theirs.HoldTime) * time.Second; theirs == 0 {
+	if theirs.holdTime == 0 {
 		c.holdTime, c.keepaliveTime = 0, math.MaxInt64
-	} else if theirs < c.holdTime {
-		c.holdTime, c.keepaliveTime = theirs, min(c.keepaliveTime, theirs/3)
 	}
 	return sendErr
+}
+
+// agree keeps what both OPENs allow. A hold time of 0 applies only once the session is established.
+func (c *conn) agree(p decide.Session, theirs peerOpen, o offer) {
+	c.capabilities = theirs.Capabilities
+	if o.bare {
+		c.capabilities = decide.Capabilities{ASN: theirs.ASN, IPv4: true}
+	}
+	c.capabilities.GracefulRestart = c.capabilities.GracefulRestart && p.Peer.GracefulRestartTime > 0
+	if c.capabilities.GracefulRestart {
+		c.peerRestart = theirs.restart
+	}
+	c.keepaliveTime = p.Peer.KeepaliveTime
+	if theirs.holdTime > 0 && theirs.holdTime < c.holdTime {
+		c.holdTime, c.keepaliveTime = theirs.holdTime, min(c.keepaliveTime, theirs.holdTime/3)
+	}
 }
 
 func wrongASN(asn uint32, p decide.Session) reason.Why {
@@ -102,7 +120,7 @@ func wrongASN(asn uint32, p decide.Session) reason.Why {
 }
 
 // openMessage always offers both families, so that a VIP of a new family needs no reset.
-func openMessage(p decide.Session, id netip.Addr, restarting bool) (*wire.BGPMessage, error) {
+func openMessage(p decide.Session, id netip.Addr, o offer) (*wire.BGPMessage, error) {
 	caps := []wire.ParameterCapabilityInterface{
 		wire.NewCapMultiProtocol(wire.RF_IPv4_UC),
 		wire.NewCapMultiProtocol(wire.RF_IPv6_UC),
@@ -116,13 +134,16 @@ func openMessage(p decide.Session, id netip.Addr, restarting bool) (*wire.BGPMes
 	}
 	if t := p.Peer.GracefulRestartTime; t > 0 {
 		// Without RFC 8538's notification bit, so that any NOTIFICATION removes our routes at once.
-		caps = append(caps, wire.NewCapGracefulRestart(restarting, false, uint16(t/time.Second), []*wire.CapGracefulRestartTuple{
+		caps = append(caps, wire.NewCapGracefulRestart(o.restarting, false, uint16(t/time.Second), []*wire.CapGracefulRestartTuple{
 			wire.NewCapGracefulRestartTuple(wire.RF_IPv4_UC, true),
 			wire.NewCapGracefulRestartTuple(wire.RF_IPv6_UC, true),
 		}))
 	}
-	return wire.NewBGPOpenMessage(twoByte(p.Peer.LocalASN), uint16(p.Peer.HoldTime/time.Second), id,
-		[]wire.OptionParameterInterface{wire.NewOptionParameterCapability(caps)})
+	var parameters []wire.OptionParameterInterface
+	if !o.bare {
+		parameters = append(parameters, wire.NewOptionParameterCapability(caps))
+	}
+	return wire.NewBGPOpenMessage(twoByte(p.Peer.LocalASN), uint16(p.Peer.HoldTime/time.Second), id, parameters)
 }
 
 func twoByte(asn uint32) uint16 {
@@ -130,34 +151,4 @@ func twoByte(asn uint32) uint16 {
 		return wire.AS_TRANS
 	}
 	return uint16(asn)
-}
-
-func readCapabilities(m *wire.BGPOpen, asn uint32) decide.Capabilities {
-	o := decide.Capabilities{ASN: asn}
-	multiprotocol := false
-	for _, param := range m.OptParams {
-		caps, ok := param.(*wire.OptionParameterCapability)
-		if !ok {
-			continue
-		}
-		for _, c := range caps.Capability {
-			switch c := c.(type) {
-			case *wire.CapMultiProtocol:
-				multiprotocol = true
-				o.IPv4 = o.IPv4 || c.CapValue == wire.RF_IPv4_UC
-				o.IPv6 = o.IPv6 || c.CapValue == wire.RF_IPv6_UC
-			case *wire.CapFourOctetASNumber:
-				o.FourByteASN = true
-			case *wire.CapGracefulRestart:
-				o.GracefulRestart = true
-			case *wire.CapExtendedNexthop:
-				for _, t := range c.Tuples {
-					o.ExtendedNextHop = o.ExtendedNextHop ||
-						*t == wire.CapExtendedNexthopTuple{NLRIAFI: wire.AFI_IP, NLRISAFI: wire.SAFI_UNICAST, NexthopAFI: wire.AFI_IP6}
-				}
-			}
-		}
-	}
-	o.IPv4 = o.IPv4 || !multiprotocol
-	return o
 }

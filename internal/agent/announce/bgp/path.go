@@ -6,6 +6,7 @@ import (
 
 	"anyvip.dev/anyvip/internal/agent/announce"
 	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 const (
@@ -24,6 +25,7 @@ type path struct {
 	nextHop          netip.Addr
 	asPath           []uint32
 	localPreference  uint32 // It is sent over iBGP only.
+	med              spec.MED
 	communities      []uint32
 	largeCommunities [][3]uint32
 	bandwidth        float32 // In bytes a second, or 0 for none.
@@ -34,25 +36,26 @@ func (p *path) equal(q *path) bool {
 	if p == nil || q == nil {
 		return p == q
 	}
-	return p.nextHop == q.nextHop && p.localPreference == q.localPreference && p.bandwidth == q.bandwidth &&
+	return p.nextHop == q.nextHop && p.localPreference == q.localPreference && p.med == q.med && p.bandwidth == q.bandwidth &&
 		slices.Equal(p.asPath, q.asPath) && slices.Equal(p.communities, q.communities) &&
 		slices.Equal(p.largeCommunities, q.largeCommunities)
 }
 
-// pathFor returns the attributes of an intent's route in one IP family. It returns nil
-// if the session, which is one of all, must not carry the route.
-func pathFor(s decide.Session, all []decide.Session, intent announce.Intent, is4 bool) *path {
+// pathFor returns the attributes of an intent's route to a static VIP, or to decide.AnyAddress. It
+// returns nil if the session, which is one of all, must not carry the route.
+func pathFor(s decide.Session, all []decide.Session, intent announce.Intent, addr netip.Addr) *path {
 	adv := intent.Advertisement
-	if !s.Selected(adv) || !s.Withholds(adv, is4, all).OK() {
+	if !s.Selected(adv) || !s.Withholds(adv, addr, all).OK() {
 		return nil
 	}
 	p := &path{
 		nextHop:          s.NextHop6,
+		med:              s.Peer.MED,
 		communities:      adv.Communities,
 		largeCommunities: adv.LargeCommunities,
 		bandwidth:        float32(intent.Weight) * bandwidthPerWeight,
 	}
-	if is4 {
+	if addr.Is4() {
 		p.nextHop = s.NextHop4
 	}
 	prepends := intent.EffectiveRank() * prependsPerRank

@@ -145,7 +145,7 @@ func (s *sender) updates(prefixes map[netip.Prefix]bool) ([]*wire.BGPMessage, er
 
 type pathKey struct {
 	announce.Intent
-	is4 bool
+	addr netip.Addr
 }
 
 // wanted returns the path of the first of a prefix's intents that the session can carry, or nil.
@@ -159,9 +159,13 @@ func (s *sender) wanted(prefix netip.Prefix, paths map[pathKey]*path) *path {
 		if !s.capabilities.GracefulRestart {
 			intent.Step = max(intent.Step, s.target.HandOverStep)
 		}
-		key := pathKey{intent, is4}
+		key := pathKey{intent, decide.AnyAddress(is4)}
+		// Only the reverse-path filter tells one static VIP from another. Elsewhere they share a path, and so an UPDATE.
+		if s.target.Link.StrictRPFilter && len(intent.Advertisement.Addresses) > 0 {
+			key.addr = prefix.Addr()
+		}
 		if _, built := paths[key]; !built {
-			paths[key] = pathFor(s.target.Session, s.target.Sessions, intent, is4)
+			paths[key] = pathFor(s.target.Session, s.target.Sessions, intent, key.addr)
 		}
 		if paths[key] != nil {
 			return paths[key]

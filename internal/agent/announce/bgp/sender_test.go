@@ -97,7 +97,7 @@ func TestEachRankIsWorseAcrossAnyFabric(t *testing.T) {
 			if least {
 				intent.Rank, intent.Step = 0, announce.LeastPreferred
 			}
-			b, w := pathFor(s, nil, announce.Intent{Advertisement: adv, Rank: rank - 1}, true), pathFor(s, nil, intent, true)
+			b, w := pathFor(s, nil, announce.Intent{Advertisement: adv, Rank: rank - 1}, host4(1).Addr()), pathFor(s, nil, intent, host4(1).Addr())
 			if len(w.asPath) <= len(b.asPath)+4 || slices.Contains(w.communities, 0xffff0000) != least || w.communities[0] != 1<<16|2 {
 				t.Errorf("AS %d, rank %d: %+v after %+v", peerASN, rank, w, b)
 			}

@@ -3,14 +3,13 @@ package bgp
 import (
 	"context"
 	"errors"
+	"net"
 	"reflect"
 	"sync"
 	"time"
 
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
 
-	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/agent/announce/bfd"
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
@@ -18,8 +17,6 @@ import (
 )
 
 const (
-	firstRetry = 25 * time.Millisecond
-	lastRetry  = time.Second
 	// cleanUpTime lets a switch forget a session before the next begins. FRR, met
 	// sooner, removes the new session's BFD along with the old one's, for good.
 	cleanUpTime = 300 * time.Millisecond
@@ -33,18 +30,25 @@ type session struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	wake wake.Signal
-	// bfd is nil until BGP first comes up, which shows that the pair of addresses is ours.
-	bfd     *bfd.Session
-	bfdPath bfd.Path
+
+	// These belong to the session's goroutine. Each pointer but the first is nil while it is not in use.
+	listeners *listeners
+	bfd       *pathWatch
+	inbox     *inbox
+	// redialled is the connection by which a restarted peer has ended the last session.
+	redialled *net.TCPConn
 
 	mu        sync.Mutex
 	target    target
 	delivered uint64 // The latest revision that the peer has received.
 	state     decide.SessionState
+	defaults  defaults
+	// bfdFault says why BFD cannot come up, if the cause is on this node.
+	bfdFault reason.Why
 }
 
-func newSession(options Options, t target) *session {
-	s := &session{Options: options, target: t, state: decide.Connecting, wake: wake.New()}
+func newSession(options Options, listeners *listeners, t target) *session {
+	s := &session{Options: options, listeners: listeners, target: t, state: decide.Connecting, wake: wake.New()}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	return s
 }
@@ -52,7 +56,7 @@ func newSession(options Options, t target) *session {
 // needsReset reports whether a and b differ in what is fixed when a session opens.
 func needsReset(a, b decide.Session) bool {
 	fixed := func(o spec.SessionOptions) spec.SessionOptions {
-		o.PrependASN, o.BFD, o.AcceptDefaultRoute = 0, spec.BFD{}, false
+		o.PrependASN, o.MED, o.BFD, o.AcceptDefaultRoute = 0, spec.MED{}, spec.BFD{}, false
 		return o
 	}
 	return a.Password != b.Password || fixed(a.Peer.SessionOptions) != fixed(b.Peer.SessionOptions)
@@ -75,55 +79,105 @@ func (s *session) current() target {
 	return s.target
 }
 
-// update changes the state under the lock, and tells the owner.
+// describe returns the session's state for its owner. The caller holds the lock.
+func (s *session) describe() decide.SessionState {
+	state := s.state
+	state.Gateway4, state.Gateway6 = s.defaults.gateway[ipv4], s.defaults.gateway[ipv6]
+	switch {
+	case state.Established:
+		state.Why = s.bfdFault
+	case s.bfdFault.Reason == reason.PortBlocked:
+		// A peer in BFD's strict mode refuses the session for it.
+		state.Why.Message += "; also, " + s.bfdFault.Message
+	}
+	return state
+}
+
+// update makes a change under the lock, and tells the owner.
 func (s *session) update(change func(*decide.SessionState)) {
 	s.mu.Lock()
-	state, delivered := s.state, s.delivered
+	before, delivered := s.describe(), s.delivered
 	change(&s.state)
-	changed := s.state != state || s.delivered != delivered
+	changed := s.describe() != before || s.delivered != delivered
 	s.mu.Unlock()
 	if changed {
 		s.Changed()
 	}
 }
 
+// show gives the reason why the session is down.
+func (s *session) show(why reason.Why) {
+	s.update(func(state *decide.SessionState) { state.Why = why })
+}
+
 func (s *session) run(notBefore time.Time) {
 	s.update(func(state *decide.SessionState) { state.Since = time.Now() })
-	restarting := true
-	for retry := firstRetry; s.ctx.Err() == nil; retry = min(2*retry, lastRetry) {
+	next := offer{restarting: true}
+	var retry retries
+	for s.ctx.Err() == nil {
 		select {
 		case <-time.After(time.Until(notBefore)):
 		case <-s.ctx.Done():
+			continue
 		}
 		tried := s.current().Session
-		c, err := open(s.ctx, tried, s.Options, restarting)
+		var lasted time.Duration
+		c, err := s.open(tried, next)
 		if err == nil {
 			began := time.Now()
 			err = s.serve(c, tried)
 			c.close(err)
-			restarting = false
+			next.restarting, lasted = false, time.Since(began)
 			notBefore = time.Now().Add(cleanUpTime)
-			if time.Since(began) > lastRetry {
-				retry = firstRetry
-			}
 		}
 		if s.ctx.Err() != nil {
 			break
 		}
-		s.update(func(state *decide.SessionState) {
-			if state.Established {
-				*state = decide.SessionState{Since: time.Now(), BFD: state.BFD}
-			}
-			state.Why = asFault(err).Why
-		})
-		s.pause(retry, tried)
+		f := asFault(err)
+		next.bare = f.received.is(wire.BGP_ERROR_OPEN_MESSAGE_ERROR, wire.BGP_ERROR_SUB_UNSUPPORTED_OPTIONAL_PARAMETER)
+		pause, why := retry.failed(f, lasted)
+		s.down(c, f, withGatewayAdvice(why, tried))
+		if s.inbox != nil {
+			pause = min(pause, cleanUpTime) // A peer that dials sets the pace itself.
+		}
+		s.pause(pause, tried)
+		if needsReset(tried, s.current().Session) {
+			retry = retries{}
+			s.stopListening()
+		}
 	}
-	switch {
-	case s.bfd == nil:
-	case errors.Is(context.Cause(s.ctx), errHandOver):
+	s.stopListening()
+	if s.bfd != nil && errors.Is(context.Cause(s.ctx), errHandOver) {
+		s.bfd.stopDiagnosing()
 		s.bfd.HandOver(s.current().Peer.GracefulRestartTime)
-	default:
-		s.bfd.Close()
+	} else {
+		s.stopBFD()
+	}
+}
+
+// down records the end of an attempt. Its connection c is nil if no session was established.
+func (s *session) down(c *conn, f *fault, why reason.Why) {
+	s.update(func(state *decide.SessionState) {
+		if c != nil {
+			// Only a connection that ends with no NOTIFICATION may be a graceful restart.
+			var restart restartOffer
+			if f.Reason == reason.PeerClosed {
+				restart = c.peerRestart
+			}
+			*state = decide.SessionState{Since: time.Now(), BFD: state.BFD}
+			s.defaults.sessionEnded(time.Now(), restart)
+			s.expireStaleRoutes()
+		}
+		state.Why = why
+	})
+}
+
+// expireStaleRoutes has any stale default route removed when its time is up. The caller holds the lock.
+func (s *session) expireStaleRoutes() {
+	if s.defaults.stale[ipv4] || s.defaults.stale[ipv6] {
+		time.AfterFunc(time.Until(s.defaults.staleUntil), func() {
+			s.update(func(*decide.SessionState) { s.defaults.expire(time.Now()) })
+		})
 	}
 }
 
@@ -145,6 +199,8 @@ func (s *session) pause(d time.Duration, tried decide.Session) {
 func (s *session) serve(c *conn, opened decide.Session) error {
 	s.update(func(state *decide.SessionState) {
 		*state = decide.SessionState{Established: true, Since: time.Now(), BFD: state.BFD, Capabilities: c.capabilities, Local: c.local}
+		s.defaults.sessionBegan(time.Now(), c.peerRestart)
+		s.expireStaleRoutes()
 	})
 	refresh, readErr := wake.New(), make(chan error, 1)
 	go func() { readErr <- s.receive(c, refresh) }()
@@ -167,7 +223,7 @@ func (s *session) serve(c *conn, opened decide.Session) error {
 			}
 			more, err := out.sendRound(t)
 			if err != nil {
-				return err
+				return causeOf(err, readErr)
 			}
 			if more {
 				s.wake.Send()
@@ -178,7 +234,11 @@ func (s *session) serve(c *conn, opened decide.Session) error {
 			}
 			if bfdTimers == nil || *bfdTimers != t.Peer.BFD {
 				bfdTimers = new(t.Peer.BFD)
-				bfdFailed = s.watchPath(c, t.Session)
+				s.runBFD(c.local, t.Session)
+				bfdFailed = nil
+				if s.bfd != nil {
+					bfdFailed = s.bfd.Watch()
+				}
 			}
 		case <-refresh:
 			out.resend()
@@ -191,8 +251,15 @@ func (s *session) serve(c *conn, opened decide.Session) error {
 			}
 		case <-keepalive.C:
 			if err := c.send(wire.NewBGPKeepAliveMessage()); err != nil {
-				return err
+				return causeOf(err, readErr)
 			}
+		case tcp := <-s.incoming():
+			// The peer has restarted (RFC 4724, 5), or else the session that stands wins (RFC 4271, 6.8).
+			if c.capabilities.GracefulRestart {
+				s.redialled = tcp
+				return errRedialled
+			}
+			newConn(tcp, opened).close(errCollision)
 		case <-bfdFailed:
 			return errBFDDown
 		case err := <-readErr:
@@ -203,50 +270,37 @@ func (s *session) serve(c *conn, opened decide.Session) error {
 	}
 }
 
-// receive reads until the connection fails.
-func (s *session) receive(c *conn, refresh wake.Signal) error {
-	for {
-		message, err := c.read(c.holdTime)
-		if err != nil {
-			return err
-		}
-		switch body := message.(type) {
-		case *wire.BGPUpdate:
-			s.update(func(state *decide.SessionState) {
-				if state.Established && !c.closed.Load() {
-					noteDefaults(body, c.remote, state)
-				}
-			})
-		case *wire.BGPRouteRefresh:
-			refresh.Send()
-		case *wire.BGPOpen:
-			return errOutOfOrder
-		}
+// causeOf prefers the reader's error to that of a failed write, since the peer may have sent a
+// NOTIFICATION before it closed the connection.
+func causeOf(writeErr error, readErr <-chan error) error {
+	select {
+	case err := <-readErr:
+		return err
+	case <-time.After(100 * time.Millisecond):
+		return writeErr
 	}
 }
 
-// watchPath brings BFD in line with the session's settings, and returns a channel that signals its failure.
-func (s *session) watchPath(c *conn, settings decide.Session) <-chan struct{} {
-	path, timers := bfd.Path{Local: c.local, Remote: settings.Remote, Multihop: settings.Peer.Multihop}, settings.Peer.BFD
-	if s.bfd != nil && (!timers.Enabled() || s.bfdPath != path) {
-		s.bfd.Close()
-		s.bfd = nil
-	}
-	var why reason.Why
-	if s.bfd == nil && timers.Enabled() {
-		var err error
-		s.bfdPath = path
-		s.bfd, err = bfd.Start(path, timers, func(bfdState v1alpha1.BFDState) {
-			s.update(func(state *decide.SessionState) { state.BFD = bfdState })
-		})
+// receive reads until the connection fails.
+func (s *session) receive(c *conn, refresh wake.Signal) error {
+	for {
+		m, err := c.read()
 		if err != nil {
-			why = reason.Because(reason.BFDPortInUse,
-				"BFD is not running (%v): if another speaker, such as FRR's bfdd, holds its port, set bfd.enabled: false or relay through that speaker", withoutPorts(err))
+			return err
+		}
+		switch m.kind {
+		case wire.BGP_MSG_UPDATE:
+			if news := scanUpdate(m.body); news != (defaultNews{}) {
+				s.update(func(*decide.SessionState) {
+					if !c.closed.Load() {
+						s.defaults.learn(news, c.remote)
+					}
+				})
+			}
+		case wire.BGP_MSG_ROUTE_REFRESH:
+			refresh.Send()
+		case wire.BGP_MSG_OPEN:
+			return outOfOrder(inEstablished, m)
 		}
 	}
-	s.update(func(state *decide.SessionState) { state.Why = why })
-	if s.bfd == nil {
-		return nil
-	}
-	return s.bfd.Watch(timers)
 }

@@ -1,13 +1,14 @@
 // Package bgp announces routes to switches.
 //
-// GoBGP supplies the wire format. The sessions are this package's own, because
-// a speaker that only dials out and only announces needs no routing table: what
+// GoBGP encodes the messages. The sessions are this package's own, because
+// a speaker that only announces needs no routing table: what
 // a peer sends is dropped as it is read, apart from a default route, so it can
 // be neither passed on nor piled up. A session also connects at once, and knows
 // exactly why it is down.
 package bgp
 
 import (
+	"context"
 	"math"
 	"net/netip"
 	"sync"
@@ -23,17 +24,28 @@ type Options struct {
 	// Resumes is true if another Speaker has just had this node's sessions.
 	Resumes bool
 	// Rival names another program on this host that has this session, or returns "".
-	Rival func(local netip.Addr, remote netip.AddrPort) string
+	Rival    func(local netip.Addr, remote netip.AddrPort) string
+	Firewall Firewall
 	// Changed is called, from any goroutine, when Announced may have changed.
 	Changed func()
 }
 
+// Firewall tells the node's own packet filter from a peer that is silent.
+type Firewall interface {
+	// StopsDial reports whether the node drops its own TCP SYN.
+	StopsDial(from netip.Addr, to netip.AddrPort) bool
+	// Arrivals sends, until ctx ends, the port of each UDP packet or TCP SYN that reaches the
+	// node's links, whether or not the node then drops it.
+	Arrivals(ctx context.Context, protocol int, from, to netip.Addr, ports ...uint16) <-chan uint16
+}
+
 // Speaker keeps a set of sessions. Its methods are for one goroutine.
 type Speaker struct {
-	options  Options
-	sessions map[decide.SessionID]*session
-	running  sync.WaitGroup
-	ended    time.Time // When a session with this node last ended.
+	options   Options
+	sessions  map[decide.SessionID]*session
+	listeners listeners
+	running   sync.WaitGroup
+	ended     time.Time // When a session with this node last ended.
 }
 
 // target is one session, and the announcements that it takes its routes from.
@@ -44,7 +56,7 @@ type target struct {
 
 // NewSpeaker returns a Speaker with no sessions.
 func NewSpeaker(options Options) *Speaker {
-	speaker := &Speaker{options: options}
+	speaker := &Speaker{options: options, listeners: listeners{open: map[netip.AddrPort]*listener{}}}
 	if options.Resumes {
 		speaker.ended = time.Now()
 	}
@@ -72,7 +84,7 @@ func (sp *Speaker) Set(announcements decide.Announcements) {
 	}
 	for id, t := range targets {
 		if running[id] == nil {
-			s, notBefore := newSession(sp.options, t), sp.ended.Add(cleanUpTime)
+			s, notBefore := newSession(sp.options, &sp.listeners, t), sp.ended.Add(cleanUpTime)
 			sp.running.Go(func() { s.run(notBefore) })
 			running[id] = s
 		}
@@ -85,7 +97,7 @@ func (sp *Speaker) Announced() decide.Announced {
 	announced := decide.Announced{Sessions: map[decide.SessionID]decide.SessionState{}, Delivered: math.MaxUint64}
 	for id, s := range sp.sessions {
 		s.mu.Lock()
-		announced.Sessions[id] = s.state
+		announced.Sessions[id] = s.describe()
 		if s.state.Established {
 			announced.Delivered = min(announced.Delivered, s.delivered)
 		}

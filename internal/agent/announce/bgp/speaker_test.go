@@ -3,6 +3,7 @@ package bgp
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -28,42 +29,93 @@ import (
 
 type fakePeer struct {
 	*conn
-	t       *testing.T
-	speaker *Speaker
-	target  target
+	listener *net.TCPListener
+	t        *testing.T
+	speaker  *Speaker
+	target   target
 }
 
-// connect establishes a session from a new Speaker, in AS 4200000001, that starts with no End-of-RIB.
-func connect(t *testing.T, caps ...wire.ParameterCapabilityInterface) *fakePeer {
+type openFirewall struct{}
+
+func (openFirewall) StopsDial(netip.Addr, netip.AddrPort) bool { return false }
+
+func (openFirewall) Arrivals(context.Context, int, netip.Addr, netip.Addr, ...uint16) <-chan uint16 {
+	return nil
+}
+
+// newPeer starts a Speaker in AS 4200000001, which holds back End-of-RIB, for a peer that listens on loopback.
+func newPeer(t *testing.T, amend func(*decide.Session)) *fakePeer {
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer l.Close()
+	t.Cleanup(func() { l.Close() })
 	at := l.Addr().(*net.TCPAddr).AddrPort()
-	p := &fakePeer{t: t, speaker: NewSpeaker(Options{Changed: func() {}, Rival: func(netip.Addr, netip.AddrPort) string { return "" }})}
+	noRival := func(netip.Addr, netip.AddrPort) string { return "" }
+	p := &fakePeer{t: t, listener: l, speaker: NewSpeaker(Options{Changed: func() {}, Rival: noRival, Firewall: openFirewall{}})}
 	p.target.Loading = true
 	p.target.Session = decide.Session{
 		Remote: at.Addr().Unmap(), NextHop4: netip.MustParseAddr("10.1.0.11"), NextHop6: netip.MustParseAddr("fe80::b"),
 		Peer: spec.Peer{SessionOptions: spec.SessionOptions{Port: at.Port(), LocalASN: 4200000001, HoldTime: time.Minute, KeepaliveTime: time.Hour}},
 	}
+	if amend != nil {
+		amend(&p.target.Session)
+	}
 	p.set(nil)
 	t.Cleanup(p.speaker.Close)
-	tcp, err := l.AcceptTCP()
+	return p
+}
+
+// answer takes the Speaker's next connection, and returns its OPEN.
+func (p *fakePeer) answer() *wire.BGPOpen {
+	p.t.Helper()
+	_ = p.listener.SetDeadline(time.Now().Add(time.Minute))
+	tcp, err := p.listener.AcceptTCP()
 	if err != nil {
-		t.Fatal(err)
+		p.t.Fatal(err)
 	}
-	t.Cleanup(func() { tcp.Close() })
+	return p.attach(tcp)
+}
+
+func (p *fakePeer) attach(tcp *net.TCPConn) *wire.BGPOpen {
+	p.t.Helper()
+	p.t.Cleanup(func() { tcp.Close() })
 	p.conn = &conn{tcp: tcp, in: bufio.NewReader(tcp), holdTime: time.Minute}
+	return next[*wire.BGPOpen](p)
+}
+
+// establish answers the Speaker's OPEN.
+func (p *fakePeer) establish(caps ...wire.ParameterCapabilityInterface) {
+	p.t.Helper()
 	open, _ := wire.NewBGPOpenMessage(65001, 90, netip.MustParseAddr("10.1.0.1"), nil)
 	if caps != nil {
 		open.Body.(*wire.BGPOpen).OptParams = []wire.OptionParameterInterface{wire.NewOptionParameterCapability(caps)}
 		p.capabilities.FourByteASN = true
 	}
 	p.say(open, wire.NewBGPKeepAliveMessage())
-	next[*wire.BGPOpen](p)
 	next[*wire.BGPKeepAlive](p)
+}
+
+func connect(t *testing.T, caps ...wire.ParameterCapabilityInterface) *fakePeer {
+	p := newPeer(t, nil)
+	p.answer()
+	p.establish(caps...)
 	return p
+}
+
+// receive decodes the Speaker's next message with GoBGP.
+func (p *fakePeer) receive() (wire.BGPBody, error) {
+	_ = p.tcp.SetReadDeadline(time.Now().Add(time.Minute))
+	m, err := readMessage(p.in, &p.buffer)
+	if err != nil {
+		return nil, err
+	}
+	header := wire.BGPHeader{Type: m.kind, Len: uint16(wire.BGP_HEADER_LENGTH + len(m.body))}
+	decoded, err := wire.ParseBGPBody(&header, slices.Clone(m.body), &wire.MarshallingOption{Use2ByteAS: !p.capabilities.FourByteASN})
+	if err != nil {
+		return nil, err
+	}
+	return decoded.Body, nil
 }
 
 func dualStack() []wire.ParameterCapabilityInterface {
@@ -90,7 +142,7 @@ func (p *fakePeer) say(messages ...*wire.BGPMessage) {
 
 func next[T wire.BGPBody](p *fakePeer) T {
 	p.t.Helper()
-	m, err := p.read(time.Minute)
+	m, err := p.receive()
 	body, ok := m.(T)
 	if !ok {
 		p.t.Fatalf("got %T, %v; want %T", m, err, body)
@@ -150,7 +202,7 @@ func TestOnlyDifferencesAreSentAndEndOfRIBComesLast(t *testing.T) {
 	if len(u.NLRI) != 1 || !strings.Contains(fmt.Sprint(u.PathAttributes), "planned-shut") {
 		t.Errorf("with no graceful restart, a hand-over must first lower the route: got %+v", u)
 	}
-	if _, err := p.read(time.Minute); !errors.Is(err, io.EOF) {
+	if _, err := p.receive(); !errors.Is(err, io.EOF) {
 		t.Errorf("a hand-over must close with no NOTIFICATION: got %v", err)
 	}
 }
@@ -243,7 +295,7 @@ func TestRouterIDsWithoutIPv4(t *testing.T) {
 
 // FuzzPeerInput feeds a peer's bytes to all that looks inside its messages.
 func FuzzPeerInput(f *testing.F) {
-	open, _ := openMessage(decide.Session{Remote: netip.IPv6Loopback(), Peer: spec.Peer{SessionOptions: spec.SessionOptions{GracefulRestartTime: time.Second}}}, netip.MustParseAddr("10.0.0.1"), true)
+	open, _ := openMessage(decide.Session{Remote: netip.IPv6Loopback(), Peer: spec.Peer{SessionOptions: spec.SessionOptions{GracefulRestartTime: time.Second}}}, netip.MustParseAddr("10.0.0.1"), offer{restarting: true})
 	all, _ := wire.NewIPAddrPrefix(netip.MustParsePrefix("::/0"))
 	update, _ := new(conn).update(batch{&path{nextHop: netip.MustParseAddr("fe80::1")}, wire.RF_IPv6_UC}, []wire.PathNLRI{{NLRI: all}})
 	for _, m := range []*wire.BGPMessage{open, update, wire.NewBGPNotificationMessage(6, 2, nil)} {
@@ -251,16 +303,19 @@ func FuzzPeerInput(f *testing.F) {
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var st decide.SessionState
-		m, err := (&conn{in: bufio.NewReader(bytes.NewReader(data))}).decode()
-		switch m := m.(type) {
-		case *wire.BGPOpen:
-			st.Capabilities = readCapabilities(m, 1)
-		case *wire.BGPUpdate:
-			noteDefaults(m, netip.MustParseAddr("10.1.0.1"), &st)
+		var learned defaults
+		m, err := readMessage(bytes.NewReader(data), new(messageBuffer))
+		switch {
+		case err != nil:
+		case m.kind == wire.BGP_MSG_OPEN:
+			_, err = parseOpen(m.body)
+		case m.kind == wire.BGP_MSG_UPDATE:
+			learned.learn(scanUpdate(m.body), netip.MustParseAddr("10.1.0.1"))
+		case m.kind == wire.BGP_MSG_NOTIFICATION:
+			err = notificationFault(notification{m.body[0], m.body[1], m.body[2:]}, 1)
 		}
-		if err != nil && asFault(err).OK() || st.Gateway6.Is4() {
-			t.Errorf("got %+v, %v", st, err)
+		if err != nil && asFault(err).OK() || learned.gateway[ipv6].Is4() {
+			t.Errorf("got %+v, %v", learned, err)
 		}
 	})
 }

@@ -2,12 +2,9 @@ package bgp
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
-
-	"anyvip.dev/anyvip/internal/agent/decide"
 )
 
 // update encodes one UPDATE.
@@ -41,6 +38,9 @@ func (c *conn) attributes(p *path) []wire.PathAttributeInterface {
 	if c.ibgp {
 		attrs = append(attrs, wire.NewPathAttributeLocalPref(p.localPreference))
 	}
+	if p.med.Set {
+		attrs = append(attrs, wire.NewPathAttributeMultiExitDisc(p.med.Value))
+	}
 	if len(p.communities) > 0 {
 		attrs = append(attrs, wire.NewPathAttributeCommunities(p.communities))
 	}
@@ -52,8 +52,11 @@ func (c *conn) attributes(p *path) []wire.PathAttributeInterface {
 		attrs = append(attrs, wire.NewPathAttributeLargeCommunities(large))
 	}
 	if p.bandwidth > 0 {
-		bandwidth := wire.NewLinkBandwidthExtended(twoByte(c.localASN), p.bandwidth)
-		attrs = append(attrs, wire.NewPathAttributeExtendedCommunities([]wire.ExtendedCommunityInterface{bandwidth}))
+		// Only the transitive form reaches the spine, and some switches read only the other. RFC 10005 allows one of each.
+		attrs = append(attrs, wire.NewPathAttributeExtendedCommunities([]wire.ExtendedCommunityInterface{
+			&wire.LinkBandwidthExtended{AS: twoByte(c.localASN), Bandwidth: p.bandwidth, IsTransitive: true},
+			&wire.LinkBandwidthExtended{AS: twoByte(c.localASN), Bandwidth: p.bandwidth},
+		}))
 	}
 	return attrs
 }
@@ -78,36 +81,4 @@ func (c *conn) asPath(path []uint32) []wire.PathAttributeInterface {
 		attrs = append(attrs, wire.NewPathAttributeAs4Path([]*wire.As4PathParam{wide}))
 	}
 	return attrs
-}
-
-// noteDefaults records the default routes in an UPDATE from peer, and ignores the rest.
-func noteDefaults(u *wire.BGPUpdate, peer netip.Addr, state *decide.SessionState) {
-	note := func(nlris []wire.PathNLRI, nextHop netip.Addr) {
-		for _, n := range nlris {
-			p, ok := n.NLRI.(*wire.IPAddrPrefix)
-			if !ok || p.Prefix.Bits() != 0 {
-				continue
-			}
-			// The peer itself is on the link for sure; a next hop that it passes on may not be.
-			if nextHop.IsValid() && nextHop.Is4() == peer.Is4() {
-				nextHop = peer.WithZone("")
-			}
-			if p.Prefix.Addr().Is4() {
-				state.Gateway4 = nextHop
-			} else if !nextHop.Is4() && !nextHop.Is4In6() {
-				state.Gateway6 = nextHop
-			}
-		}
-	}
-	note(u.WithdrawnRoutes, netip.Addr{})
-	for _, attr := range u.PathAttributes {
-		switch a := attr.(type) {
-		case *wire.PathAttributeNextHop:
-			note(u.NLRI, a.Value)
-		case *wire.PathAttributeMpReachNLRI:
-			note(a.Value, cmp.Or(a.LinkLocalNexthop, a.Nexthop))
-		case *wire.PathAttributeMpUnreachNLRI:
-			note(a.Value, netip.Addr{})
-		}
-	}
 }
