@@ -8,22 +8,27 @@ import (
 	"github.com/spf13/cobra"
 
 	"anyvip.dev/anyvip/internal/cli/switchconf"
-	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 func newRenderSwitch() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "switch --config FILE --format " + strings.Join(switchconf.Formats, "|"),
+		Use:   "switch [--config FILE] --format " + strings.Join(switchconf.Formats, "|"),
 		Short: "Print the switches' side of a config",
 		Long: `Print what to add to each switch that the config's BGPPeers name, or with --peer to one switch.
-What the config does not tell is left as a <PLACEHOLDER>, with a note on the flag that fills it in.`,
+The config comes from files, from standard input with --config -, or else from the cluster.
+
+The text adds objects named ANYVIP. Commands that are switch-wide, or belong in your own policy, are
+comments. If a value is unknown the text is a draft that changes nothing, and a note names the flag to give.`,
 		Example: `  anyvip render switch --config anyvip.yaml --format frr --peer rack1-a --subnet 10.1.0.0/26
-  anyvip render switch --config anyvip.yaml --format eos --spine --asn 65000 --policy TO-LEAVES`,
+  anyvip render switch --config anyvip.yaml --format eos --spine --policy TO-LEAVES
+  kustomize build clusters/east | anyvip render switch --config - --format junos
+  anyvip render switch --context east --format frr --peer-group METALLB`,
 		Args: cobra.NoArgs,
 	}
 	var o switchconf.Options
 	flags := cmd.Flags()
-	configs := flags.StringArray("config", nil, "config file or folder (repeatable)")
+	configs := flags.StringArray("config", nil, "config file or folder (repeatable), or - for standard input (default: the cluster)")
+	cluster := addClusterFlags(cmd)
 	language := flags.String("format", "", "one of "+strings.Join(switchconf.Formats, ", "))
 	flags.StringSliceVar(&o.Peers, "peer", nil, "the BGPPeers of one switch (default: a section for each switch)")
 	flags.BoolVar(&o.Spine, "spine", false, "render for a switch that has no nodes")
@@ -31,12 +36,16 @@ What the config does not tell is left as a <PLACEHOLDER>, with a note on the fla
 	subnets := flags.StringSlice("subnet", nil, "subnets that nodes connect from (default: sourceSubnet, or the peer's /24 or /64)")
 	flags.StringSliceVar(&o.Ports, "port", nil, "the switch's ports that face unnumbered nodes")
 	prefixes := flags.StringSlice("prefix", nil, "further ranges to accept, such as the pod network")
-	flags.StringVar(&o.Policy, "policy", switchconf.DefaultPolicy, "the route-map between switches, to let the VIPs through")
-	flags.BoolVar(&o.ShowPasswords, "show-passwords", false, "print passwords in place of placeholders")
-	cobra.CheckErr(cmd.MarkFlagRequired("config"))
+	flags.StringVar(&o.Policy, "policy", "", "your route-map between switches, to name in the advice on it")
+	flags.StringVar(&o.Group, "peer-group", "", "your peer group that has the nodes already: print no sessions")
+	nodes := flags.StringSlice("node", nil, "addresses of the nodes that the switch dials, for a passive peer")
+	flags.BoolVar(&o.ShowPasswords, "show-passwords", false, "print the passwords")
 	cobra.CheckErr(cmd.MarkFlagRequired("format"))
-	for _, flag := range []string{"peer", "subnet", "port"} {
-		cmd.MarkFlagsMutuallyExclusive("spine", flag)
+	for _, flag := range []string{"peer", "subnet", "port", "node"} {
+		cmd.MarkFlagsMutuallyExclusive("spine", "peer-group", flag)
+	}
+	for _, flag := range []string{"kubeconfig", "context"} {
+		cmd.MarkFlagsMutuallyExclusive("config", flag)
 	}
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -46,11 +55,14 @@ What the config does not tell is left as a <PLACEHOLDER>, with a note on the fla
 		if o.Prefixes, err = parseRanges("--prefix", *prefixes); err != nil {
 			return err
 		}
-		objects, err := manifest.Load(*configs...)
+		if o.Addresses, err = parseNodeAddresses(*nodes); err != nil {
+			return err
+		}
+		config, err := readSwitchInput(cmd, *configs, cluster, o.ShowPasswords)
 		if err != nil {
 			return err
 		}
-		switches, err := switchconf.Switches(objects.Config, o)
+		switches, err := switchconf.Switches(config, o)
 		if err != nil {
 			return err
 		}
@@ -71,6 +83,17 @@ What the config does not tell is left as a <PLACEHOLDER>, with a note on the fla
 		return nil
 	}
 	return cmd
+}
+
+func parseNodeAddresses(texts []string) (addresses []netip.Addr, err error) {
+	for _, text := range texts {
+		addr, err := netip.ParseAddr(strings.TrimSpace(text))
+		if err != nil || !addr.IsGlobalUnicast() || addr.Is4In6() || addr.Zone() != "" {
+			return nil, fmt.Errorf("--node %q must be an address such as 10.1.0.11", text)
+		}
+		addresses = append(addresses, addr)
+	}
+	return addresses, nil
 }
 
 func parseRanges(flag string, texts []string) (ranges []netip.Prefix, err error) {

@@ -15,11 +15,21 @@ import (
 // render runs anyvip render switch for the switch's router.
 func render(t lab.T, s *lab.Switch, config string, flags ...string) string {
 	t.Helper()
-	out, code := s.CLI(append([]string{"render", "switch", "--config", s.WriteFile("anyvip.yaml", config), "--format", string(s.Options.Router)}, flags...)...)
-	if code != 0 {
-		t.Fatalf("render switch: %s", out)
+	var notes strings.Builder
+	cmd := s.Command(lab.Binary(t, "anyvip"),
+		append([]string{"render", "switch", "--config", s.WriteFile("anyvip.yaml", config), "--format", string(s.Options.Router)}, flags...)...)
+	cmd.Stderr = &notes
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("render switch: %s", &notes)
 	}
-	return out
+	return string(out)
+}
+
+// followPolicyAdvice enters the route-map entries that FRR's text gives as comments.
+func followPolicyAdvice(text string) string {
+	entry := regexp.MustCompile(`!   (route-map DOWN permit) <SEQ>\n!   ( match .*-V(\d))\n`)
+	return entry.ReplaceAllString(text, "$1 $3\n$2\nexit\n")
 }
 
 func subnet(leaf *lab.Switch) string { return "--subnet=" + leaf.Addr.String() + "/24" }
@@ -72,7 +82,7 @@ func build(t lab.T, options lab.Options, side leafSide, spine bool, more string)
 			}
 			return render(t, s, own+lab.Advertisement()+more, append(flags, "--show-passwords")...)
 		case spine:
-			return render(t, s, lab.Advertisement(), "--spine", "--policy=DOWN", fmt.Sprint("--asn=", s.ASN))
+			return followPolicyAdvice(render(t, s, lab.Advertisement(), "--spine", "--policy=DOWN"))
 		}
 		return ""
 	}

@@ -49,6 +49,22 @@ func TestWeight(t *testing.T) {
 	}
 }
 
+// Rack 2 has its weight of 6 from two nodes.
+func TestWeightAcrossRacks(t *testing.T) {
+	t.Parallel()
+	f := lab.NewFabric(t, lab.Options{Router: lab.FRR, Racks: 2})
+	for i, s := range f.AddServers(1, 2, 2) {
+		s.StartAgent(f.Peers(lab.PatientBFD) + lab.Advertisement([]string{"weight: 2", "weight: 2", "weight: 4"}[i]))
+	}
+	for _, vip := range []string{lab.VIP, lab.VIP6} {
+		f.Wait(func() error {
+			hops := f.Spine.NextHops(vip)
+			return lab.Expect(len(hops) == 2 && hops[1].Weight == 3*hops[0].Weight, "the spine's next hops are %+v", hops)
+		})
+		t.Logf("%s: %+v", vip, f.Spine.NextHops(vip))
+	}
+}
+
 func TestStandbyComingOrGoingResetsNothing(t *testing.T) {
 	t.Parallel()
 	if left, returned := rehash(t, preferred, 60); left != 0 || returned != 0 {

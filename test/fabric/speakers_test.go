@@ -19,7 +19,7 @@ func startCNI(s *lab.Server) {
 	s.StartBIRD(fmt.Sprintf(`log stderr all;
 		router id %[1]s;
 		protocol device {}
-		protocol direct { ipv4; ipv6; interface -"anyvip0", "*"; }
+		protocol direct { ipv4; ipv6; interface -"lo-anyvip", "*"; }
 		protocol bfd { interface "*" { interval 500 ms; }; }
 		protocol static { ipv4; route %[2]s blackhole; }
 		protocol bgp tor {

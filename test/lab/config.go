@@ -27,8 +27,7 @@ func (s *Switch) config() string {
 		Subnets    []netip.Prefix
 		Neighbours []neighbour
 		Rendered   string
-		HasBFD     bool
-	}{s, []netip.Prefix{s.subnet.v4, s.subnet.v6}, s.neighbours, rendered, strings.Contains(rendered, "protocol bfd")}))
+	}{s, []netip.Prefix{s.subnet.v4, s.subnet.v6}, s.neighbours, rendered}))
 	return config.String()
 }
 
@@ -58,7 +57,7 @@ func (s *Switch) rendered() string {
 	}
 	var out strings.Builder
 	s.lab.must(switchconf.Render(&out, string(o.Router), switchconf.Switch{
-		Title: s.Name, ASN: s.ASN, Policy: switchconf.DefaultPolicy, Routes: routes, Nodes: nodes,
+		Title: s.Name, ASN: s.ASN, Routes: routes, Nodes: nodes,
 	}))
 	// BIRD has no way to widen a filter from outside.
 	return strings.ReplaceAll(out.String(), "export where net.len = 0;", "export all;")

@@ -21,22 +21,27 @@ func (f frr) start(config string) (daemons []*Process) {
 	file := f.lab.write(f.path("frr.conf"), config)
 	f.lab.must(os.Chmod(f.path(""), 0o777)) // The daemons run as the user frr.
 	for _, name := range []string{"zebra", "bfdd", "bgpd"} {
-		args := []string{
-			"-f", os.DevNull, "-i", f.path(name + ".pid"), "-z", f.path("zserv"), "--vty_socket", f.path(""),
-			"-P", "0", "--log", "stdout", "--log-level", "info",
-		}
-		if name == "bfdd" {
-			args = append(args, "--bfdctl", f.path("bfdctl"))
-		}
-		daemon := f.Start("/usr/lib/frr/"+name, args...)
-		daemon.await(func() error {
-			_, err := f.vty(name, "show version")
-			return err
-		})
-		daemons = append(daemons, daemon)
+		daemons = append(daemons, f.startDaemon(name))
 	}
 	f.Run("vtysh", "--vty_socket", f.path(""), "-f", file)
 	return daemons
+}
+
+func (f frr) startDaemon(name string) *Process {
+	f.lab.t.Helper()
+	args := []string{
+		"-f", os.DevNull, "-i", f.path(name + ".pid"), "-z", f.path("zserv"), "--vty_socket", f.path(""),
+		"-P", "0", "--log", "stdout", "--log-level", "info",
+	}
+	if name == "bfdd" {
+		args = append(args, "--bfdctl", f.path("bfdctl"))
+	}
+	daemon := f.Start("/usr/lib/frr/"+name, args...)
+	daemon.await(func() error {
+		_, err := f.vty(name, "show version")
+		return err
+	})
+	return daemon
 }
 
 // vty asks a daemon directly, which is far cheaper than starting vtysh.

@@ -1,6 +1,7 @@
 package switchconf
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"io"
@@ -13,6 +14,9 @@ import (
 // Formats lists the configuration languages that Render writes.
 var Formats = []string{"frr", "bird", "eos", "nxos", "junos"}
 
+// In the templates, a command is live only if it concerns an object with anyvip's name. Any
+// other command is advice: a comment that gives the reason, with the command indented below it.
+//
 //go:embed templates
 var files embed.FS
 
@@ -23,32 +27,65 @@ func Render(w io.Writer, format string, s Switch) error {
 	if !slices.Contains(Formats, format) {
 		return fmt.Errorf("format %q is not one of %s", format, strings.Join(Formats, ", "))
 	}
-	return templates.ExecuteTemplate(w, format+".tmpl", newView(s))
+	var out strings.Builder
+	if err := templates.ExecuteTemplate(&out, format+".tmpl", newView(s)); err != nil {
+		return err
+	}
+	text := out.String()
+	switch {
+	case !s.Incomplete():
+	case format == "bird":
+		// The text replaces an included file, so comments would end the sessions. It names undefined
+		// constants instead, for which BIRD refuses the file and keeps its configuration.
+	case format == "junos":
+		text = commentOut(text, "#")
+	default:
+		text = commentOut(text, "!")
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+func commentOut(text, mark string) string {
+	var out strings.Builder
+	fmt.Fprintln(&out, mark, "DRAFT: every line is a comment, because a value is unknown. The notes say which flag gives it.")
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(line, mark) {
+			out.WriteString(mark + " ")
+		}
+		out.WriteString(line)
+	}
+	return out.String()
 }
 
 // view is a Switch as the templates need it, with placeholders for what is unknown.
 type view struct {
 	Switch
-	AS       string
+	AS string
+	// Policy is a placeholder unless the user has named the route-map between switches.
+	Policy string
+	// Families has IPv4 and IPv6, used or not: some switches activate IPv4 for every group, so it always needs filters.
 	Families []family
 	Listen   []listen
 	Ports    []string
+	// Dial has the addresses of the nodes that the switch must dial.
+	Dial []string
 	// IPv6Sessions is true if IPv4 routes may come with IPv6 next hops.
 	IPv6Sessions bool
 }
 
 // listen is a subnet from which the switch accepts sessions.
 type listen struct {
-	subnet netip.Prefix
+	Subnet netip.Prefix
 	// Local is the address that nodes in the subnet dial.
 	Local netip.Addr
 }
 
 func (l listen) String() string {
-	if !l.subnet.IsValid() {
+	if !l.Subnet.IsValid() {
 		return "<SUBNET>"
 	}
-	return l.subnet.String()
+	return l.Subnet.String()
 }
 
 type family struct {
@@ -59,6 +96,8 @@ type family struct {
 	Default string
 	Routes  []Route
 	Limit   int
+	// Used is true if the sessions carry the family. One with no VIPs may still carry the nodes' default route.
+	Used bool
 }
 
 const (
@@ -69,7 +108,7 @@ const (
 )
 
 func newView(s Switch) view {
-	v := view{Switch: s, AS: "<ASN>"}
+	v := view{Switch: s, AS: "<ASN>", Policy: cmp.Or(s.Policy, "<POLICY>")}
 	if s.ASN != 0 {
 		v.AS = fmt.Sprint(s.ASN)
 	}
@@ -83,38 +122,59 @@ func newView(s Switch) view {
 		f.Routes = append(f.Routes, r)
 		f.Limit += 1 << min(f.Bits-r.Bits(), maxRangeBits)
 	}
-
 	ipv4Sessions := false
-	if n := s.Nodes; n != nil {
-		v.Ports, v.IPv6Sessions = n.Ports, n.Unnumbered
-		if n.Unnumbered && len(n.Ports) == 0 {
-			v.Ports = []string{"<PORT>"}
-		}
-		for _, subnet := range n.Subnets {
-			l := listen{subnet: subnet}
-			for _, addr := range n.Dialled {
-				if !l.Local.IsValid() || addr.Is4() == subnet.Addr().Is4() {
-					l.Local = addr
-				}
-			}
-			v.Listen = append(v.Listen, l)
-			ipv4Sessions = ipv4Sessions || subnet.Addr().Is4()
-			v.IPv6Sessions = v.IPv6Sessions || subnet.Addr().Is6()
-		}
+	if s.Nodes != nil {
+		ipv4Sessions = v.addNodes(s.Nodes)
 	}
-	// A family with no VIPs may still carry the nodes' default route.
-	if v4.Routes != nil || ipv4Sessions || s.Nodes != nil && s.Nodes.Unnumbered {
-		v.Families = append(v.Families, v4)
-	}
-	if v6.Routes != nil || v.IPv6Sessions {
-		v.Families = append(v.Families, v6)
-	}
+	v4.Used = v4.Routes != nil || ipv4Sessions
+	v6.Used = v6.Routes != nil || v.IPv6Sessions
+	v.Families = []family{v4, v6}
 	return v
+}
+
+// addNodes fills in where the nodes are, and reports whether any has IPv4 on its session.
+func (v *view) addNodes(n *Nodes) (ipv4 bool) {
+	v.Ports, v.IPv6Sessions, ipv4 = n.Ports, n.Unnumbered, n.Unnumbered
+	if n.lacksPorts() {
+		v.Ports = []string{"<PORT>"}
+	}
+	if n.lacksAddresses() {
+		v.Dial = []string{"<NODE>"}
+	}
+	noteFamily := func(addr netip.Addr) {
+		ipv4 = ipv4 || addr.Is4()
+		v.IPv6Sessions = v.IPv6Sessions || addr.Is6()
+	}
+	for _, addr := range n.Addresses {
+		v.Dial = append(v.Dial, addr.String())
+		noteFamily(addr)
+	}
+	for _, subnet := range n.Subnets {
+		l := listen{Subnet: subnet}
+		for _, addr := range n.Dialled {
+			if !l.Local.IsValid() || addr.Is4() == subnet.Addr().Is4() {
+				l.Local = addr
+			}
+		}
+		v.Listen = append(v.Listen, l)
+		noteFamily(subnet.Addr())
+	}
+	return ipv4
+}
+
+// Used lists the families that the sessions carry.
+func (v view) Used() []family {
+	return slices.DeleteFunc(slices.Clone(v.Families), func(f family) bool { return !f.Used })
+}
+
+// Routed lists the families that have routes.
+func (v view) Routed() []family {
+	return slices.DeleteFunc(slices.Clone(v.Families), func(f family) bool { return f.Routes == nil })
 }
 
 // Limit is the prefix limit of all families together.
 func (v view) Limit() (limit int) {
-	for _, f := range v.Families {
+	for _, f := range v.Used() {
 		limit += f.Limit
 	}
 	return limit

@@ -14,7 +14,7 @@ import (
 	"anyvip.dev/anyvip/internal/spec"
 )
 
-// Switch is what one switch must be told. What is unknown is rendered as a placeholder.
+// Switch is what one switch must be told. What is unknown is left at its zero value.
 type Switch struct {
 	// Title heads the output.
 	Title string
@@ -22,12 +22,20 @@ type Switch struct {
 	ASN uint32
 	// Routes are all that nodes may announce.
 	Routes []Route
-	// Policy names the policy that lets Routes pass between switches.
+	// Policy names the user's policy between switches, for the advice on it. It may be empty.
 	Policy string
-	// Nodes is nil for a switch that only has other switches as neighbours.
+	// Group names the user's peer group, if the nodes are neighbours in it already.
+	Group string
+	// Nodes is nil for a switch that needs no new sessions.
 	Nodes *Nodes
 	// Notes are things for the reader to check or fill in.
 	Notes []string
+}
+
+// Incomplete reports whether a value is unknown that the sessions with the nodes need.
+func (s Switch) Incomplete() bool {
+	n := s.Nodes
+	return n != nil && (s.ASN == 0 || n.lacksPorts() || n.lacksAddresses() || slices.Contains(n.Subnets, netip.Prefix{}))
 }
 
 // Route is an entry of a prefix list.
@@ -39,6 +47,7 @@ type Route struct {
 
 // Nodes describes a switch's sessions with nodes.
 type Nodes struct {
+	// ASNs is empty if any AS may come.
 	ASNs []uint32
 	// Dialled are the switch's own addresses, as far as they are known.
 	Dialled []netip.Addr
@@ -50,11 +59,26 @@ type Nodes struct {
 	TCPPort    uint16
 	IBGP       bool
 	Multihop   bool
-	// Password is empty for none.
+	// Passive nodes wait for the switch to dial them, at Addresses or on Ports.
+	Passive   bool
+	Addresses []netip.Addr
+	// Password is empty if there is none, or if it is hidden.
 	Password        string
+	PasswordHidden  bool
 	BFD             spec.BFD
 	GracefulRestart bool
 	SendDefault     bool
+}
+
+func (n *Nodes) lacksPorts() bool     { return n.Unnumbered && len(n.Ports) == 0 }
+func (n *Nodes) lacksAddresses() bool { return n.Passive && !n.Unnumbered && len(n.Addresses) == 0 }
+
+// AS is the nodes' AS number, or a placeholder if they have several.
+func (n *Nodes) AS() string {
+	if len(n.ASNs) != 1 {
+		return "<NODE-ASN>"
+	}
+	return fmt.Sprint(n.ASNs[0])
 }
 
 // Options give what a configuration does not say about its switches.
@@ -66,37 +90,38 @@ type Options struct {
 	ASN     uint32
 	Subnets []netip.Prefix
 	Ports   []string
+	// Addresses are those of passive nodes.
+	Addresses []netip.Addr
+	// Group is the peer group that the nodes are in already.
+	Group string
 	// Prefixes are accepted, with all inside them, beside the configured addresses.
 	Prefixes      []netip.Prefix
 	Policy        string
 	ShowPasswords bool
 }
 
-// DefaultPolicy is the usual Switch.Policy.
-const DefaultPolicy = "ANYVIP-FABRIC"
-
-const passwordPlaceholder = "<PASSWORD>"
-
 var (
 	portName   = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_./:-]{0,63}$`)
-	policyName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,59}$`)
+	policyName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:-]{0,62}$`)
 	// These are the characters that all the formats read alike without quoting.
 	plainPassword = regexp.MustCompile(`^[A-Za-z0-9!#$%&()*+,./:;<=>@^_{}~\[\]-]+$`)
 )
 
 // Switches works out the switches that a configuration needs.
 func Switches(config spec.Config, o Options) ([]Switch, error) {
-	base := Switch{ASN: o.ASN, Policy: cmp.Or(o.Policy, DefaultPolicy), Routes: routes(config, o.Prefixes)}
+	base := Switch{ASN: o.ASN, Policy: o.Policy, Group: o.Group, Routes: routes(config, o.Prefixes)}
 	if len(base.Routes) == 0 {
 		return nil, errors.New("the configuration lists no addresses or pools to accept: give their ranges with --prefix")
 	}
 	for _, a := range config.Advertisements {
 		if o.Prefixes == nil && (a.PodCIDRs || a.ServiceCIDRs || a.Services != nil && config.Pools == nil) {
-			base.note("The ranges of VIPAdvertisement %s are not in these files, and will be refused: give them with --prefix.", a.Name)
+			base.note("The ranges of VIPAdvertisement %s are not in this configuration, and will be refused: give them with --prefix.", a.Name)
 		}
 	}
-	if !policyName.MatchString(base.Policy) {
-		return nil, fmt.Errorf("--policy %q must be up to 60 letters, digits, '-' and '_', and begin with a letter", base.Policy)
+	for flag, name := range map[string]string{"--policy": o.Policy, "--peer-group": o.Group} {
+		if name != "" && !policyName.MatchString(name) {
+			return nil, fmt.Errorf("%s %q must be up to 63 letters, digits, '-', '_', '.' and ':'", flag, name)
+		}
 	}
 	for _, port := range o.Ports {
 		if !portName.MatchString(port) {
@@ -105,7 +130,10 @@ func Switches(config spec.Config, o Options) ([]Switch, error) {
 	}
 	if o.Spine {
 		base.Title = "a spine"
-		base.noteASN()
+		return []Switch{base}, nil
+	}
+	if o.Group != "" {
+		base.Title = "a switch that has the nodes as neighbours"
 		return []Switch{base}, nil
 	}
 
@@ -113,8 +141,8 @@ func Switches(config spec.Config, o Options) ([]Switch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(groups) > 1 && (o.ASN != 0 || len(o.Subnets)+len(o.Ports) > 0) {
-		return nil, fmt.Errorf("--asn, --subnet and --port describe one switch: choose it with --peer (%s)", names(config.Peers))
+	if len(groups) > 1 && (o.ASN != 0 || len(o.Subnets)+len(o.Ports)+len(o.Addresses) > 0) {
+		return nil, fmt.Errorf("--asn, --subnet, --port and --node describe one switch: choose it with --peer (%s)", names(config.Peers))
 	}
 	var switches []Switch
 	for _, peers := range groups {
@@ -189,11 +217,12 @@ func names(peers []spec.Peer) string {
 func (s *Switch) setNodes(peers []spec.Peer, secrets spec.Secrets, o Options) error {
 	first := peers[0]
 	n := &Nodes{Subnets: slices.Clone(o.Subnets), Ports: o.Ports, TCPPort: first.Port, IBGP: first.IBGP(), Multihop: first.Multihop}
+	n.Passive, n.Addresses = first.Passive, o.Addresses
 	s.Title, s.Nodes = "BGPPeer "+names(peers), n
 	asns, numbered := map[uint32]bool{}, false
 	for _, p := range peers {
-		if p.Port != n.TCPPort || p.IBGP() != n.IBGP || p.Multihop != n.Multihop || !samePassword(p, first) {
-			return errors.New("peers of one switch must agree in port, multihop, passwordSecretRef, and in being iBGP or eBGP")
+		if p.Port != n.TCPPort || p.IBGP() != n.IBGP || p.Multihop != n.Multihop || p.Passive != n.Passive || !samePassword(p, first) {
+			return errors.New("peers of one switch must agree in port, multihop, passive, passwordSecretRef, and in being iBGP or eBGP")
 		}
 		s.ASN = cmp.Or(s.ASN, p.PeerASN)
 		if p.PeerASN != 0 && p.PeerASN != s.ASN {
@@ -211,11 +240,16 @@ func (s *Switch) setNodes(peers []spec.Peer, secrets spec.Secrets, o Options) er
 			continue
 		}
 		numbered = true
-		if len(o.Subnets) == 0 {
+		if len(o.Subnets) == 0 && !p.Passive {
 			s.addSubnetOf(p)
 		}
+		if p.DefaultGateway {
+			s.note("If the gateway's address is shared, as by MLAG or VRRP, list each switch's own address in a BGPPeer instead.")
+		}
 	}
-	n.ASNs = slices.Sorted(maps.Keys(asns))
+	if !slices.ContainsFunc(peers, func(p spec.Peer) bool { return p.LocalASNFrom.IsSet() }) {
+		n.ASNs = slices.Sorted(maps.Keys(asns))
+	}
 	for i, subnet := range n.Subnets {
 		n.Subnets[i] = subnet.Masked()
 	}
@@ -223,16 +257,24 @@ func (s *Switch) setNodes(peers []spec.Peer, secrets spec.Secrets, o Options) er
 	n.Subnets = slices.Compact(n.Subnets)
 
 	switch {
-	case asns[s.ASN] && !n.IBGP:
+	case s.ASN != 0 && asns[s.ASN] && !n.IBGP:
 		return fmt.Errorf("AS %d is the nodes' own: for iBGP, set peerASN to it", s.ASN)
 	case !n.Unnumbered && len(o.Ports) > 0:
 		return errors.New("--port is for unnumbered and link-local peers: give this one --subnet")
 	case !numbered && len(o.Subnets) > 0:
 		return errors.New("--subnet is not for unnumbered or link-local peers: give this one --port")
-	case n.Unnumbered && len(n.Ports) == 0:
-		s.note("Repeat what names <PORT> for each port that faces a node, or give --port.")
+	case len(o.Addresses) > 0 && (!n.Passive || !numbered):
+		return errors.New("--node is for passive peers with an address or a gateway")
+	case n.Passive && len(o.Subnets) > 0:
+		return errors.New("a switch cannot dial a subnet: give a passive peer's nodes with --node")
+	case n.lacksPorts():
+		s.note("Give the ports that face the nodes with --port.")
+	case n.lacksAddresses():
+		s.note("The switch must dial each node: give their addresses with --node.")
 	}
-	s.noteASN()
+	if s.ASN == 0 {
+		s.note("Give the switch's AS number with --asn.")
+	}
 	return s.setPassword(first, secrets, o.ShowPasswords)
 }
 
@@ -246,7 +288,7 @@ func (s *Switch) addSubnetOf(p spec.Peer) {
 	switch {
 	case subnet.IsValid():
 	case p.DefaultGateway || p.Multihop:
-		s.note("Replace <SUBNET> with the nodes' subnet, or give --subnet.")
+		s.note("Give the nodes' subnet with --subnet.")
 	default:
 		bits := 64
 		if p.Address.Is4() {
@@ -264,8 +306,8 @@ func (s *Switch) setPassword(p spec.Peer, secrets spec.Secrets, show bool) (err 
 		return nil
 	}
 	if !show {
-		s.Nodes.Password = passwordPlaceholder
-		s.note("Replace %s with key %s of Secret %s, or give --show-passwords.", passwordPlaceholder, ref.Key, ref.Name)
+		s.Nodes.PasswordHidden = true
+		s.note("The password is left out. It is key %s of Secret %s, and --show-passwords prints it.", ref.Key, ref.Name)
 		return nil
 	}
 	s.Nodes.Password, err = p.Password(secrets)
@@ -274,12 +316,6 @@ func (s *Switch) setPassword(p spec.Peer, secrets spec.Secrets, show bool) (err 
 			"which a switch may misread: leave out --show-passwords and enter it there by hand")
 	}
 	return err
-}
-
-func (s *Switch) noteASN() {
-	if s.ASN == 0 {
-		s.note("Replace <ASN> with the switch's AS number, or give --asn.")
-	}
 }
 
 func (s *Switch) note(format string, args ...any) {

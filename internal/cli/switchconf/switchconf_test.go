@@ -2,6 +2,7 @@ package switchconf_test
 
 import (
 	"net/netip"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -53,7 +54,7 @@ func TestEveryFormatSaysWhatTheConfigDoes(t *testing.T) {
 		"each switch": {
 			config: vips + rack1 + rack2,
 			want:   []string{"10.200.0.1/32", "2001:db8:ff::1/128", "4200000001", "65101", "10.1.0.0/24", "10.2.0.0/24", "150", "bfd"},
-			omit:   []string{"<", "password", "authentication"},
+			omit:   []string{"DRAFT", "password", "authentication"},
 		},
 		"one switch": {
 			config:  vips + rack1 + rack2,
@@ -70,7 +71,7 @@ func TestEveryFormatSaysWhatTheConfigDoes(t *testing.T) {
 		"pools and pods": {
 			config: rack1 + object("AddressPool", "p", "cidrs: [10.201.0.0/22]") + object("VIPAdvertisement", "pods", "podCIDRs: true"),
 			want:   []string{"10.201.0.0/22", "VIPAdvertisement pods", "--prefix", "1124"},
-			omit:   []string{"V6", "IP6"},
+			omit:   []string{"ANYVIP-V6", "IP6"},
 		},
 		"no BFD": {
 			config: vips + object("BGPPeer", "a", "address: 10.1.0.1, peerASN: 1, localASN: 2, bfd: {enabled: false}"),
@@ -78,14 +79,28 @@ func TestEveryFormatSaysWhatTheConfigDoes(t *testing.T) {
 		},
 		"unknowns": {
 			config: vips + object("BGPPeer", "a", "defaultGateway: true, localASN: 2") + object("BGPPeer", "b", "interface: ens*, localASN: 2"),
-			want:   []string{" <ASN>", " <SUBNET>", "<PORT>", "--asn", "--subnet", "--port"},
+			want:   []string{"<ASN>", "<SUBNET>", "<PORT>", "--asn", "--subnet", "--port"},
 			omit:   []string{"ens*", "invalid"},
 		},
 		"spine": {
 			config:  vips + rack1,
 			options: switchconf.Options{Spine: true, ASN: 65000},
 			want:    []string{"10.200.0.1/32", "2001:db8:ff::1/128"},
-			omit:    []string{"10.1.0.", "65101", "<"},
+			omit:    []string{"10.1.0.", "65101", "DRAFT"},
+		},
+		"an AS from each Node": {
+			config: vips + object("BGPPeer", "a", "address: 10.1.0.1, peerASN: 65001, localASN: 65101, localASNFrom: {label: asn}"),
+			omit:   []string{"65101", "DRAFT"},
+		},
+		"passive": {
+			config:  vips + object("BGPPeer", "a", "address: 10.1.0.1, peerASN: 65001, localASN: 65101, passive: true"),
+			options: switchconf.Options{Addresses: []netip.Addr{netip.MustParseAddr("10.1.0.11")}},
+			want:    []string{"neighbor 10.1.0.11 "},
+			omit:    []string{"10.1.0.0/24", "DRAFT"},
+		},
+		"existing group": {
+			config: vips + rack1, options: switchconf.Options{Group: "METALLB"},
+			want: []string{"10.200.0.1/32", "METALLB"}, omit: []string{"10.1.0.", "65101"},
 		},
 		"hidden password": {config: vips + guarded + secret("s3cret"), want: []string{"<PASSWORD>"}, omit: []string{"s3cret"}},
 		"shown password": {
@@ -117,6 +132,51 @@ func TestEveryFormatSaysWhatTheConfigDoes(t *testing.T) {
 	}
 }
 
+// A command at the top level must name an object of anyvip's, or enter a section. So must one in the
+// section "router bgp", which the user shares. Deeper commands are inside such an object.
+func TestLiveCommandsTouchOnlyAnyvipsObjects(t *testing.T) {
+	everything := "localASN: 65101, peerASN: 65001, passwordSecretRef: {name: md5, key: key}, "
+	sections := regexp.MustCompile(`^ *(router bgp \d+|bfd|address-family ipv[46]( unicast)?|exit|exit-address-family|})$`)
+	for name, c := range map[string]struct {
+		peer    string
+		options switchconf.Options
+	}{
+		"numbered":   {everything + "address: 10.1.0.1, acceptDefaultRoute: true", switchconf.Options{Policy: "EDGE"}},
+		"multihop":   {everything + "address: 10.1.0.1, multihop: true", switchconf.Options{Subnets: ranges("10.0.0.0/8"), ShowPasswords: true}},
+		"unnumbered": {everything + "interface: ens*", switchconf.Options{Ports: []string{"swp1"}, ShowPasswords: true}},
+		"unknowns":   {"localASN: 65101, defaultGateway: true", switchconf.Options{}},
+		"no ports":   {everything + "interface: ens*", switchconf.Options{}},
+		"no nodes":   {everything + "address: 10.1.0.1, passive: true", switchconf.Options{}},
+		"spine":      {everything + "address: 10.1.0.1", switchconf.Options{Spine: true, Policy: "EDGE"}},
+	} {
+		for _, format := range switchconf.Formats {
+			out, err := render(t, vips+object("BGPPeer", "a", c.peer)+secret("s3cret"), format, c.options)
+			if err != nil {
+				t.Fatal(err)
+			}
+			const outside = 100
+			ownFrom := outside // Lines that are indented further than this are inside an object of anyvip's.
+			for line := range strings.Lines(out) {
+				line, _, _ = strings.Cut(strings.TrimSuffix(line, "\n"), "#")
+				command := strings.TrimSpace(line)
+				indent := strings.Index(line, command)
+				switch {
+				case command == "" || command[0] == '!':
+				case strings.Contains(command, "<") || strings.Contains(command, "EDGE"):
+					t.Errorf("%s, %s: a placeholder or the user's policy in %q", name, format, command)
+				case indent > ownFrom:
+				case strings.Contains(strings.ToUpper(command), "ANYVIP"):
+					ownFrom = indent
+				case sections.MatchString(line):
+					ownFrom = outside
+				default:
+					t.Errorf("%s, %s: %q is not anyvip's own", name, format, command)
+				}
+			}
+		}
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	show := switchconf.Options{ShowPasswords: true}
 	unnumbered := vips + object("BGPPeer", "a", "interface: ens*, localASN: 2")
@@ -136,6 +196,8 @@ func TestRefusals(t *testing.T) {
 		{unnumbered, switchconf.Options{ASN: 2}, "the nodes' own"},
 		{unnumbered, switchconf.Options{Ports: []string{"swp1\nno router bgp"}}, "not the name of one interface"},
 		{vips + rack1, switchconf.Options{Policy: "A permit 1"}, "--policy"},
+		{vips + rack1, switchconf.Options{Group: "A\nno router bgp"}, "--peer-group"},
+		{vips + rack1, switchconf.Options{Addresses: []netip.Addr{netip.MustParseAddr("10.1.0.11")}}, "--node is for passive"},
 		{vips + guarded, show, `no Secret "md5"`},
 		{vips + guarded + secret(`"a\nno router bgp"`), show, "by hand"},
 		{vips + guarded + secret(`'a"; export all; #'`), show, "by hand"},

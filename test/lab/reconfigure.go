@@ -1,0 +1,27 @@
+package lab
+
+import "strings"
+
+// Load adds text to a running FRR switch's configuration with vtysh -f. It returns what vtysh said if that fails.
+func (s *Switch) Load(text string) error {
+	s.lab.t.Helper()
+	_, err := s.try("", "vtysh", "--vty_socket", frr{s.Host}.path(""), "-f", s.WriteFile("added.conf", text))
+	return err
+}
+
+// Enter enters commands on a running FRR switch, one a line.
+func (s *Switch) Enter(commands ...string) {
+	s.lab.t.Helper()
+	s.lab.must(s.Load(strings.Join(commands, "\n") + "\n"))
+}
+
+// RestartBGP kills an FRR switch's bgpd, and calls meanwhile before it starts bgpd again. The
+// other daemons go on running. The text is added to the switch's first configuration.
+func (s *Switch) RestartBGP(added string, meanwhile func()) {
+	s.lab.t.Helper()
+	bgpd := &s.daemons[len(s.daemons)-1]
+	(*bgpd).Kill()
+	meanwhile()
+	*bgpd = frr{s.Host}.startDaemon("bgpd")
+	s.lab.must(s.Load(added + "\n" + s.config()))
+}
