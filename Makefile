@@ -37,6 +37,7 @@ test: ## Run the tests, with the race detector (as root)
 
 test-long: ## Run the tests in their long forms too (as root)
 	hack/tools.sh lab gen cluster ship emulator
+	hack/host-tools.sh daemons machine
 	CGO_ENABLED=1 go test -race -p 1 -parallel 6 -timeout 60m $(TEST_PKGS)
 
 e2e: ## Run the shipped image and manifests on real kubelets (as root; SHORT=1 for less)
