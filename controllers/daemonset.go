@@ -38,6 +38,8 @@ type AgentOptions struct {
 	MaxSurge intstr.IntOrString
 	// ExposeMetrics serves the agents' metrics on the node's address, not on loopback.
 	ExposeMetrics bool
+	// Pod is YAML with the fields of an agentPod, or empty.
+	Pod string
 }
 
 // Validate names the manager's flag at fault.
@@ -49,7 +51,8 @@ func (o AgentOptions) Validate() error {
 	if err != nil || n < 1 || o.MaxSurge.Type == intstr.String && n > 100 {
 		return fmt.Errorf("--agent-max-surge is %q: give a number from 1, or a percentage from 1%% to 100%%", o.MaxSurge.String())
 	}
-	return nil
+	_, err = parseAgentPod(o.Pod)
+	return err
 }
 
 // daemonSetReconciler keeps the agents' DaemonSet in place. It applies on the
@@ -86,6 +89,11 @@ func (r *daemonSetReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 	ds.WithNamespace(r.Namespace).WithOwnerReferences(metav1ac.OwnerReference().
 		WithAPIVersion("v1").WithKind("ServiceAccount").WithName(account.Name).WithUID(account.UID))
 	ds.Spec.UpdateStrategy.RollingUpdate.WithMaxSurge(r.MaxSurge)
+	pod, err := parseAgentPod(r.Pod)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	pod.applyTo(ds.Spec.Template.Spec)
 	if r.ExposeMetrics {
 		hostIP := corev1ac.ObjectFieldSelector().WithAPIVersion("v1").WithFieldPath("status.hostIP")
 		ds.Spec.Template.Spec.Containers[0].WithArgs("--metrics-address=[$(HOST_IP)]:9179").

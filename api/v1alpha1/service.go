@@ -16,11 +16,13 @@ const (
 	ShareAnnotation = "anyvip.dev/share"
 
 	// ServiceLabel is put by the manager on each Service that has an address, and
-	// from there reaches its EndpointSlices. Agents watch only what has it.
+	// from there reaches its EndpointSlices. Only the first version's agents need it.
 	ServiceLabel = "anyvip.dev/allocated"
 	// ConditionAllocated is true of a Service that has an address. With a reason
 	// other than Allocated, the Service keeps an address that no longer fits.
 	ConditionAllocated = "anyvip.dev/Allocated"
+	// ConditionAnnounced is true of a Service that at least one node announces. Its message counts the nodes.
+	ConditionAnnounced = "anyvip.dev/Announced"
 	// ConditionGrant says the same as ConditionAllocated, but to programs: its message is JSON.
 	ConditionGrant = "anyvip.dev/Grant"
 )

@@ -107,7 +107,21 @@ type VIPAdvertisementSpec struct {
 }
 
 // ServiceSelection picks among the Services that have an address from an AddressPool.
+//
+// +kubebuilder:validation:XValidation:rule=`!self.?aggregate.orValue(false) || has(self.pools) && size(self.pools) > 0`,message=`needs pools`,fieldPath=".aggregate"
+// +kubebuilder:validation:XValidation:rule=`!self.?aggregate.orValue(false) || !has(self.selector)`,message=`draws the traffic of all the pools' Services, so it cannot have a selector`,fieldPath=".aggregate"
 type ServiceSelection struct {
+	// Pools names up to 64 AddressPools, whose addresses only the advertisements that name
+	// them announce. Left out, it stands for every pool that no advertisement names.
+	// +optional
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	Pools []string `json:"pools,omitempty"`
+	// Aggregate announces the pools as whole prefixes. Only Services with
+	// externalTrafficPolicy Local then have host routes.
+	// +optional
+	Aggregate bool `json:"aggregate,omitempty"`
 	// Selector picks Services by their labels. Left out, all.
 	// +optional
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
@@ -120,9 +134,9 @@ type ServiceSelection struct {
 // The CRD fills in no defaults inside a list's items: GitOps tools compare lists
 // whole, and would report them as drift.
 
-// HealthCheck probes a backend on the node itself. Set exactly one of http and tcp.
+// HealthCheck probes a backend on the node itself. Set exactly one of http, tcp and grpc.
 //
-// +kubebuilder:validation:XValidation:rule=`has(self.http) != has(self.tcp)`,message=`set exactly one of http and tcp`
+// +kubebuilder:validation:XValidation:rule=`[has(self.http), has(self.tcp), has(self.grpc)].exists_one(x, x)`,message=`set exactly one of http, tcp and grpc`
 type HealthCheck struct {
 	// HTTP passes on a status from 200 to 299. Redirects are not followed.
 	// +optional
@@ -130,6 +144,9 @@ type HealthCheck struct {
 	// TCP passes when a connection is accepted.
 	// +optional
 	TCP *TCPCheck `json:"tcp,omitempty"`
+	// GRPC passes when the standard health service answers SERVING.
+	// +optional
+	GRPC *GRPCCheck `json:"grpc,omitempty"`
 	// Interval between probes, from 20ms to 1m. The default is 250ms.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule=`string(self) == "" || duration(string(self)) >= duration("20ms") && duration(string(self)) <= duration("1m")`,message=`must be a duration from 20ms to 1m, with a unit`
@@ -178,6 +195,62 @@ type HTTPCheck struct {
 	// Token is sent as a bearer token. It needs ca.
 	// +optional
 	Token *Credential `json:"token,omitempty"`
+	// Headers, up to 16, are sent with the request. Host changes the name that is asked for, and not
+	// where the request goes. Whoever can read the object can read them: a secret belongs in token.
+	// +optional
+	// +kubebuilder:validation:MaxItems=16
+	Headers []Header `json:"headers,omitempty"`
+}
+
+// Header is one header of a check's request.
+type Header struct {
+	// Name is any but those that frame the request, such as Content-Length.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[-_.A-Za-z0-9]+$`
+	// +kubebuilder:validation:XValidation:rule=`!(self.lowerAscii() in ["connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"])`,message=`frames the request, and cannot be set`
+	Name string `json:"name"`
+	// Value is up to 1024 printable ASCII characters.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^[ -~]+$`
+	Value string `json:"value"`
+}
+
+// GRPCCheck calls grpc.health.v1.Health/Check on a port of localhost.
+//
+// +kubebuilder:validation:XValidation:rule=`has(self.clientCert) == has(self.clientKey)`,message=`clientCert and clientKey go together`
+// +kubebuilder:validation:XValidation:rule=`has(self.ca) || !has(self.clientCert)`,message=`credentials are sent only to a server that ca verifies`,fieldPath=".ca"
+// +kubebuilder:validation:XValidation:rule=`self.?tls.orValue(false) || !has(self.ca) && self.?serverName.orValue("") == ""`,message=`must be true for ca or serverName`,fieldPath=".tls"
+type GRPCCheck struct {
+	// Port to connect to.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port"`
+	// Service is the name to ask about. Left out, it is the server as a whole.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[ -~]*$`
+	Service string `json:"service,omitempty"`
+	// TLS encrypts the connection. The server is verified only if there is a ca.
+	// +optional
+	TLS bool `json:"tls,omitempty"`
+	// ServerName must be a name in the server's certificate, even with no ca.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$`
+	// +optional
+	ServerName string `json:"serverName,omitempty"`
+	// CA verifies the server.
+	// +optional
+	CA *Credential `json:"ca,omitempty"`
+	// ClientCert is a PEM certificate to present. It needs ca and clientKey.
+	// +optional
+	ClientCert *Credential `json:"clientCert,omitempty"`
+	// ClientKey is the PEM key of clientCert.
+	// +optional
+	ClientKey *Credential `json:"clientKey,omitempty"`
+	// Headers, up to 16, are sent as the call's metadata.
+	// +optional
+	// +kubebuilder:validation:MaxItems=16
+	Headers []Header `json:"headers,omitempty"`
 }
 
 // Credential says where to find a certificate, key or token. Set exactly one field.

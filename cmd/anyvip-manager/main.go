@@ -23,6 +23,7 @@ import (
 	"anyvip.dev/anyvip/controllers"
 	"anyvip.dev/anyvip/controllers/metal3"
 	"anyvip.dev/anyvip/controllers/services"
+	"anyvip.dev/anyvip/internal/ipam"
 	"anyvip.dev/anyvip/internal/version"
 )
 
@@ -30,7 +31,7 @@ type options struct {
 	agents                        controllers.AgentOptions
 	bareMetal                     metal3.Options
 	healthAddress, metricsAddress string
-	defaultLoadBalancer           bool
+	classes                       ipam.Classes
 }
 
 func main() {
@@ -40,8 +41,14 @@ func main() {
 	flag.StringVar(&o.agents.Namespace, "namespace", v1alpha1.DefaultNamespace, "namespace of the agents, their Secrets and the manager's lease")
 	flag.StringVar(&o.agents.Image, "agent-image", "", "image of the agents (default: that of --pod-name)")
 	flag.StringVar(&o.agents.ManagerPod, "pod-name", "", "the manager's own pod, whose image and pull secrets the agents use")
+	flag.StringVar(&o.agents.Pod, "agent-pod", os.Getenv("AGENT_POD"),
+		"YAML with the agents' nodeSelector, affinity, tolerations, resources and priorityClassName (default: $AGENT_POD)")
 	flag.BoolVar(&o.agents.ExposeMetrics, "expose-agent-metrics", false, "serve the agents' metrics on the nodes' addresses, not on loopback")
-	flag.BoolVar(&o.defaultLoadBalancer, "default-load-balancer", false, "also give addresses to LoadBalancer Services that name no class")
+	flag.BoolVar(&o.classes.Default, "default-load-balancer", false, "also give addresses to LoadBalancer Services that name no class")
+	flag.Func("load-balancer-class", "also give addresses to the Services of this class, whose own controller is gone; may be repeated", func(class string) error {
+		o.classes.Others = append(o.classes.Others, class)
+		return nil
+	})
 	surge := flag.String("agent-max-surge", "1", "how many nodes upgrade their agent at once: a number or a percentage")
 	flag.StringVar(&o.healthAddress, "health-address", "0", "address of /healthz and /readyz; 0 is off")
 	flag.StringVar(&o.metricsAddress, "metrics-address", "0", "address of /metrics; 0 is off")
@@ -102,7 +109,8 @@ func (o options) setup(mgr ctrl.Manager) error {
 	return errors.Join(
 		controllers.SetupDaemonSet(mgr, o.agents),
 		controllers.SetupStatus(mgr, o.agents.Namespace),
-		services.Setup(mgr, o.defaultLoadBalancer),
+		services.Setup(mgr, o.classes),
+		services.SetupAnnounced(mgr, o.agents.Namespace),
 		metal3.SetupInventory(mgr),
 	)
 }

@@ -21,22 +21,22 @@ spec:
     - name: selectors
       expression: |-
         [object.spec.?nodeSelector.orValue({}), object.spec.?peerSelector.orValue({}),
-          object.spec.?namespaceSelector.orValue({}), object.spec.?services.?selector.orValue({})]
+          object.spec.?namespaceSelector.orValue({}), object.spec.?serviceSelector.orValue({}), object.spec.?services.?selector.orValue({})]
   validations:
     - expression: |-
         variables.selectors.all(s,
           s.?matchLabels.orValue({}).all(k, !format.qualifiedName().validate(k).hasValue()) &&
           s.?matchExpressions.orValue([]).all(e, !format.qualifiedName().validate(e.key).hasValue()))
-      message: each key in a nodeSelector, peerSelector, namespaceSelector or services.selector must be a valid label name
+      message: each key in a nodeSelector, peerSelector, namespaceSelector, serviceSelector or services.selector must be a valid label name
     - expression: |-
         variables.selectors.all(s,
           s.?matchLabels.orValue({}).all(k, !format.labelValue().validate(s.matchLabels[k]).hasValue()) &&
           s.?matchExpressions.orValue([]).all(e, e.?values.orValue([]).all(v, !format.labelValue().validate(v).hasValue())))
-      message: each value in a nodeSelector, peerSelector, namespaceSelector or services.selector must be a valid label value
+      message: each value in a nodeSelector, peerSelector, namespaceSelector, serviceSelector or services.selector must be a valid label value
     - expression: |-
         variables.selectors.all(s, s.?matchExpressions.orValue([]).all(e,
           e.operator in (size(e.?values.orValue([])) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist'])))
-      message: each operator in a nodeSelector, peerSelector, namespaceSelector or services.selector must be In or NotIn, with values, or Exists or DoesNotExist, without
+      message: each operator in a nodeSelector, peerSelector, namespaceSelector, serviceSelector or services.selector must be In or NotIn, with values, or Exists or DoesNotExist, without
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

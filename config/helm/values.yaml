@@ -2,7 +2,14 @@
 image: localhost/anyvip:dev
 imagePullSecrets: []
 
+# The agents' pods. Left empty, they run on every Linux node, tolerate every taint, and have no limits.
+# Set nodeSelector, affinity, tolerations, resources or priorityClassName, as in a pod's spec.
+# A CPU limit can make an agent miss BFD's deadlines.
+agent: {}
+
 manager:
+  # One replica works, and the others stand by.
+  replicas: 1
   # Each of these, if set, replaces the Deployment's own.
   nodeSelector: {}
   tolerations: []

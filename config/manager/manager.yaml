@@ -17,6 +17,13 @@ spec:
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+      # Further replicas stand by, and are of most use on other nodes.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: anyvip-manager}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

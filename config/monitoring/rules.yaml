@@ -32,6 +32,14 @@ spec:
           annotations:
             summary: 'Only nodes that fail their checks announce {{ $labels.address }} of VIPAdvertisement {{ $labels.advertisement }}.'
             runbook_url: docs/monitoring.md#anyviponlylastresort
+        - alert: AnyvipServiceNotAnnounced
+          # The reason is left out, since a change of it must not reset the alert.
+          expr: max without (instance, pod, reason) (anyvip_service_announcing_nodes{reason!="Suspended"}) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'No node announces Service {{ $labels.service_namespace }}/{{ $labels.service_name }}.'
+            runbook_url: docs/monitoring.md#anyvipservicenotannounced
         - alert: AnyvipUplinkLost
           expr: max without (reason) (anyvip_session_up{reason!="DuplicatePeer"}) == 0
           for: 5m

@@ -12,7 +12,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [services]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]

@@ -1,7 +1,10 @@
 package services
 
 import (
+	"sync"
+
 	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -29,4 +32,26 @@ func exportUsage(pools []*v1alpha1.AddressPool) {
 			}
 		}
 	}
+}
+
+// announcement is how many nodes announce a Service, and the reason of its condition Announced.
+type announcement struct {
+	nodes  int
+	reason v1alpha1.Reason
+}
+
+// announcements has an announcement for the name of each Service. A scrape reads it.
+var announcements sync.Map
+
+// The labels are not "namespace" and "service", which Prometheus gives to the target.
+var serviceNodes = prometheus.NewDesc("anyvip_service_announcing_nodes", "How many nodes announce a Service.",
+	[]string{"service_namespace", "service_name", "reason"}, nil)
+
+func init() {
+	metrics.Registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for key, value := range announcements.Range {
+			name, a := key.(client.ObjectKey), value.(announcement)
+			out <- prometheus.MustNewConstMetric(serviceNodes, prometheus.GaugeValue, float64(a.nodes), name.Namespace, name.Name, string(a.reason))
+		}
+	}))
 }

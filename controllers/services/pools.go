@@ -27,20 +27,19 @@ type poolView struct {
 }
 
 func (r *reconciler) readPools(ctx context.Context) (poolView, error) {
-	var (
-		objects v1alpha1.AddressPoolList
-		advs    v1alpha1.VIPAdvertisementList
-		states  v1alpha1.BGPNodeStateList
-		nodes   corev1.NodeList
-	)
-	for _, list := range []client.ObjectList{&objects, &advs, &states, &nodes} {
+	var objects v1alpha1.AddressPoolList
+	var cluster ipam.Cluster
+	lists := []client.ObjectList{&objects, &cluster.Advertisements, &cluster.Peers, &cluster.States, &cluster.Nodes}
+	if r.hasServiceCIDRs {
+		lists = append(lists, &cluster.ServiceCIDRs)
+	}
+	for _, list := range lists {
 		if err := r.client.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
 			return poolView{}, err
 		}
 	}
-	view := poolView{objects: objects.Items}
-	view.Pools, view.refused = ipam.AdmitPools(objects.Items)
-	view.Reserved = ipam.Reserve(advs.Items, states.Items, nodes.Items)
+	pools, refused := ipam.AdmitPools(objects.Items)
+	view := poolView{ipam.NewEnvironment(pools, &cluster), objects.Items, refused}
 	return view, nil
 }
 
@@ -52,7 +51,7 @@ func (r *reconciler) reconcilePools(ctx context.Context) error {
 	}
 	if !reflect.DeepEqual(view.Environment, r.ledger.Environment) {
 		r.ledger.Environment = view.Environment
-		for _, req := range r.loadBalancers(ctx, metav1.NamespaceAll) {
+		for _, req := range loadBalancers(ctx, r.client, metav1.NamespaceAll) {
 			r.queue.Add(req)
 		}
 	}
@@ -65,7 +64,7 @@ func (r *reconciler) reconcilePools(ctx context.Context) error {
 		}
 	}
 	exportUsage(all)
-	return err
+	return errors.Join(err, r.protectAddresses(ctx))
 }
 
 func (r *reconciler) withStatus(old *v1alpha1.AddressPool, view poolView) *v1alpha1.AddressPool {

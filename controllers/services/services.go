@@ -1,16 +1,22 @@
-// Package services gives LoadBalancer Services their addresses, and reports on the AddressPools.
+// Package services gives LoadBalancer Services their addresses, and reports on them and on the AddressPools.
 package services
 
 import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -42,40 +48,60 @@ type reconciler struct {
 	events events.EventRecorder
 	queue  queue
 
-	defaultClass bool
-	ledger       *ipam.Ledger // nil until this leader has read every Service
+	classes         ipam.Classes
+	hasServiceCIDRs bool
+	ledger          *ipam.Ledger // nil until this leader has read every Service
 	// unsatisfied Services are reconciled again whenever an address is released.
 	unsatisfied map[ctrl.Request]bool
+	// unobserved has the names of the Services that the cache has news of. The watch adds to it.
+	unobserved sync.Map
 }
 
-// Setup makes mgr allocate addresses. With defaultClass, to Services that name no class too.
-func Setup(mgr ctrl.Manager, defaultClass bool) error {
+// Setup makes mgr allocate addresses.
+func Setup(mgr ctrl.Manager, classes ipam.Classes) error {
 	r := &reconciler{
 		client: mgr.GetClient(), api: mgr.GetAPIReader(), events: mgr.GetEventRecorder(controllers.Name),
-		defaultClass: defaultClass, unsatisfied: map[ctrl.Request]bool{},
+		classes: classes, unsatisfied: map[ctrl.Request]bool{},
 	}
 	now, soon := controllers.Enqueue(0, controllers.Everything), controllers.Enqueue(batchDelay, controllers.Everything)
 	edited := builder.WithPredicates(predicate.GenerationChangedPredicate{})
-	return ctrl.NewControllerManagedBy(mgr).Named("services").
-		For(&corev1.Service{}).
+	b := ctrl.NewControllerManagedBy(mgr).Named("services").
+		Watches(&corev1.Service{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, svc client.Object) []ctrl.Request {
+			name := client.ObjectKeyFromObject(svc)
+			r.unobserved.Store(name, nil)
+			return []ctrl.Request{{NamespacedName: name}}
+		})).
 		Watches(&v1alpha1.AddressPool{}, now, edited).
 		Watches(&v1alpha1.VIPAdvertisement{}, now, edited).
+		Watches(&v1alpha1.BGPPeer{}, now, edited).
 		Watches(&v1alpha1.BGPNodeState{}, soon).
 		Watches(&corev1.Node{}, soon).
+		Watches(&admissionv1.ValidatingAdmissionPolicy{}, soon, edited).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, ns client.Object) []ctrl.Request {
-			return r.loadBalancers(ctx, ns.GetName())
+			return loadBalancers(ctx, r.client, ns.GetName())
 		}), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
 			r.queue = q
+			q.Add(poolsRequest)
 			return nil
-		})).
-		Complete(r)
+		}))
+
+	// Kubernetes has ServiceCIDRs from 1.33. Before that, only the ClusterIPs in use are known.
+	_, err := mgr.GetRESTMapper().RESTMapping(schema.GroupKind{Group: networkingv1.GroupName, Kind: "ServiceCIDR"}, "v1")
+	if err != nil && !meta.IsNoMatchError(err) {
+		return err
+	}
+	r.hasServiceCIDRs = err == nil
+	if r.hasServiceCIDRs {
+		b = b.Watches(&networkingv1.ServiceCIDR{}, now)
+	}
+	return b.Complete(r)
 }
 
 // loadBalancers lists the LoadBalancer Services of a namespace, or of all.
-func (r *reconciler) loadBalancers(ctx context.Context, namespace string) (requests []ctrl.Request) {
+func loadBalancers(ctx context.Context, cache client.Reader, namespace string) (requests []ctrl.Request) {
 	var list corev1.ServiceList
-	_ = r.client.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy) // the cache fails only on shutdown
+	_ = cache.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy) // the cache fails only on shutdown
 	for i := range list.Items {
 		if svc := &list.Items[i]; svc.Spec.Type == corev1.ServiceTypeLoadBalancer {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(svc)})
@@ -90,6 +116,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return ctrl.Result{}, err
 		}
 	}
+	r.observeNews(ctx)
 	if req == poolsRequest {
 		err := r.reconcilePools(ctx)
 		if apierrors.IsConflict(err) {
@@ -104,9 +131,31 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, err
 }
 
+// observeNews tells the ledger of every Service that waits in the queue, so that none
+// ahead of it is given an address that it has or asks for.
+func (r *reconciler) observeNews(ctx context.Context) {
+	for name := range r.unobserved.Range {
+		r.unobserved.Delete(name)
+		var svc corev1.Service
+		if err := r.client.Get(ctx, name.(client.ObjectKey), &svc); err != nil {
+			continue // Its own turn deals with a deletion.
+		}
+		if _, released := r.ledger.Observe(&svc); released {
+			r.retryUnsatisfied()
+		}
+	}
+}
+
+// namespaceLabels returns no labels for a namespace that the cache lacks. No Service is decided on until it has its own.
+func (r *reconciler) namespaceLabels(name string) labels.Set {
+	var namespace corev1.Namespace
+	_ = r.client.Get(context.Background(), client.ObjectKey{Name: name}, &namespace)
+	return namespace.Labels
+}
+
 // openLedger asks the API itself, since the cache may lack the last leader's last writes.
 func (r *reconciler) openLedger(ctx context.Context) error {
-	ledger := ipam.NewLedger(r.defaultClass)
+	ledger := ipam.NewLedger(r.classes, r.namespaceLabels)
 	page := ""
 	for {
 		var list corev1.ServiceList
@@ -158,11 +207,10 @@ func (r *reconciler) reconcileService(ctx context.Context, req ctrl.Request) err
 	var grant service.Grant
 	var condition metav1.Condition
 	if r.ledger.Serves(svc) {
-		var namespace corev1.Namespace
-		if err := r.client.Get(ctx, client.ObjectKey{Name: svc.Namespace}, &namespace); err != nil {
+		if err := r.client.Get(ctx, client.ObjectKey{Name: svc.Namespace}, &corev1.Namespace{}); err != nil {
 			return err
 		}
-		grant = r.ledger.Decide(req.NamespacedName, namespace.Labels)
+		grant = r.ledger.Decide(req.NamespacedName)
 		condition = grant.Write(svc)
 		if !grant.Fault.OK() {
 			r.unsatisfied[req] = true
@@ -175,7 +223,7 @@ func (r *reconciler) reconcileService(ctx context.Context, req ctrl.Request) err
 		if err := r.client.Status().Update(ctx, svc); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		r.report(svc, service.Granted(before), grant, condition)
+		r.report(svc, before, grant, condition)
 	}
 	return r.label(ctx, svc, len(grant.Addresses) > 0)
 }
@@ -187,10 +235,19 @@ func (r *reconciler) retryUnsatisfied() {
 	}
 }
 
-func (r *reconciler) report(svc *corev1.Service, old, grant service.Grant, c metav1.Condition) {
-	for _, addr := range old.Addresses {
-		if r.ledger.Reserved[addr].Static {
-			r.events.Eventf(svc, nil, corev1.EventTypeWarning, string(reason.AddressConflict), "Revoke", "%v has become a static VIP, and is taken from the Service", addr)
+func (r *reconciler) report(svc, before *corev1.Service, grant service.Grant, c metav1.Condition) {
+	old := service.Granted(before)
+	for _, addr := range service.Ingress(before) {
+		if slices.Contains(service.Ingress(svc), addr) {
+			continue
+		}
+		inherited := !slices.Contains(old.Addresses, addr)
+		why := r.ledger.WhyTaken(addr, inherited)
+		if why.OK() && inherited {
+			why = reason.Because(reason.AddressConflict, "%v is not kept: the Service has, or asks for, another address of its IP family", addr)
+		}
+		if !why.OK() {
+			r.events.Eventf(svc, nil, corev1.EventTypeWarning, string(why.Reason), "Revoke", "%s", why.Message)
 		}
 	}
 	if old.Fault == grant.Fault && slices.Equal(old.Addresses, grant.Addresses) {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
@@ -79,7 +80,7 @@ func (f *clusterFlags) client(more ...func(*runtime.Scheme) error) (client.Clien
 
 // overview reads the state of the cluster, and returns the client that it used.
 func (f *clusterFlags) overview(cmd *cobra.Command) (clusterstatus.Cluster, client.Client, error) {
-	c, err := f.client()
+	c, err := f.client(discoveryv1.AddToScheme)
 	if err != nil {
 		return clusterstatus.Cluster{}, nil, err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/clusterstatus"
@@ -37,51 +39,88 @@ func newWhy() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why VIP",
 		Short: "Explain why each node does or does not announce a VIP",
-		Long:  "Explain why each node does or does not announce a VIP, and what to do about it.\nVIP is an address, the name of a VIPAdvertisement, or service/NAMESPACE/NAME.",
+		Long: `Explain why each node does or does not announce a VIP, and what to do about it.
+
+VIP is an address, the name of a VIPAdvertisement, or a Service. Name a Service as for kubectl,
+with its namespace in --namespace or in the kubeconfig's context, or as service/NAMESPACE/NAME.`,
 		Example: `  anyvip why 10.200.0.1
   anyvip why api --node master-2
-  anyvip why service/shop/web
+  anyvip why -n shop svc/web
   anyvip why api --state-dir /var/lib/anyvip`,
-		Args: cobra.ExactArgs(1),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 2 && isService(args) {
+				return nil
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
 	}
 	flags, output := addClusterFlags(cmd), addOutputFlag(cmd)
 	node := cmd.Flags().String("node", "", "explain only this node")
 	cmd.ValidArgsFunction = flags.completeVIPs
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", flags.completeNodes))
 	stateDir := addStateDirFlag(cmd)
-	read := func() (clusterstatus.Cluster, error) {
-		if *stateDir != "" {
-			report, err := control.Status(cmd.Context(), *stateDir)
-			return clusterstatus.OfNode(report).Summarize(), err
-		}
-		c, _, err := flags.overview(cmd)
-		return c, err
-	}
+	cmd.Flags().Lookup("namespace").Usage = "namespace of the Service in service/NAME; otherwise the one that anyvip is installed in"
+	installedIn := cmd.Flags().String("anyvip-namespace", "", "namespace that anyvip is installed in, where --namespace is a Service's")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if isService(args[0]) {
-			if *stateDir != "" {
-				return errors.New("only the cluster can explain a Service: leave out --state-dir")
-			}
-			return whyService(cmd, flags, output, args[0], *node)
+		if !isService(args) {
+			flags.namespace = cmp.Or(*installedIn, flags.namespace)
+			return whyVIP(cmd, flags, output, *stateDir, args[0], *node)
 		}
-		c, err := read()
+		if *stateDir != "" {
+			return errors.New("only the cluster can explain a Service: leave out --state-dir")
+		}
+		name, err := serviceName(cmd, flags, args)
 		if err != nil {
 			return err
 		}
-		all, err := explain(c, args[0], *node)
+		flags.namespace = cmp.Or(*installedIn, flags.namespace)
+		e, err := whyService(cmd, flags, name, *node)
 		if err != nil {
 			return err
 		}
-		return output.print(cmd, all, func(w io.Writer) {
-			for i, e := range all {
-				if i > 0 {
-					fmt.Fprintln(w)
-				}
-				e.print(w)
-			}
-		})
+		return output.print(cmd, e, e.print)
 	}
 	return cmd
+}
+
+// whyVIP explains an advertisement, or an address. That may be a Service's.
+func whyVIP(cmd *cobra.Command, flags *clusterFlags, output *format, stateDir, vip, node string) (err error) {
+	var cluster clusterstatus.Cluster
+	var api client.Client
+	if stateDir == "" {
+		cluster, api, err = flags.overview(cmd)
+	} else {
+		var report v1alpha1.NodeStatus
+		report, err = control.Status(cmd.Context(), stateDir)
+		cluster = clusterstatus.OfNode(report).Summarize()
+	}
+	if err != nil {
+		return err
+	}
+	all, notFound := explain(cluster, vip, node)
+	if notFound == nil {
+		return printEach(cmd, output, all)
+	}
+	addr, _ := netip.ParseAddr(vip)
+	if api == nil || !addr.IsValid() {
+		return notFound
+	}
+	services, err := whyServicesOn(cmd.Context(), api, cluster, addr, node)
+	if len(services) == 0 {
+		return cmp.Or(err, fmt.Errorf("%w; nor has any Service that address", notFound))
+	}
+	return printEach(cmd, output, services)
+}
+
+func printEach[E interface{ print(io.Writer) }](cmd *cobra.Command, output *format, all []E) error {
+	return output.print(cmd, all, func(w io.Writer) {
+		for i, e := range all {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			e.print(w)
+		}
+	})
 }
 
 func explain(c clusterstatus.Cluster, vip, node string) ([]explanation, error) {

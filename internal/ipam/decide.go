@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -16,40 +15,34 @@ import (
 	"anyvip.dev/anyvip/internal/spec"
 )
 
-// Decide returns what an observed Service should have. Its namespace has the given labels.
+// Decide returns what an observed Service should have.
 //
 // A Service loses an address only by its own edit, or to a static VIP. Where a
 // new request cannot be met, it keeps what it has.
-func (l *Ledger) Decide(name types.NamespacedName, namespace labels.Set) service.Grant {
-	d := decision{l, l.accounts[name], namespace}
-	g := service.Grant{Pool: d.granted.Pool}
-	var kept []netip.Addr
-	var missing reason.Why // why the first family without an address has none
-	for _, family := range d.families {
-		have := d.keepableAddress(family)
-		if have.IsValid() {
-			kept = append(kept, have)
-		}
-		addr, why := d.choose(family, have)
-		if addr.IsValid() {
-			g.Addresses = append(g.Addresses, addr)
-		} else {
-			missing = cmp.Or(missing, why)
-		}
-		// Having no pool is no fault if the family is only preferred. That is settled below.
-		if addr.IsValid() || why.Reason != reason.NoPool {
-			g.Fault = cmp.Or(g.Fault, why)
-		}
-	}
-	if !missing.OK() && (d.needsAll || g.Addresses == nil) {
-		g.Addresses, g.Fault = kept, missing
+func (l *Ledger) Decide(name types.NamespacedName) service.Grant {
+	d := decision{l, l.accounts[name]}
+	g := service.Grant{Addresses: d.keepable(), Pool: d.formerPool(), Share: d.share}
+	switch {
+	case !d.invalid.OK():
+		g.Fault, g.Ignored = d.invalid, d.granted.Ignored
+	case d.hasIgnoredWish(g.Addresses):
+		g.Ignored = d.granted.Ignored
+		g.Fault = reason.Because(reason.WishIgnored,
+			"an annotation of another load balancer asks for something else, but had no effect when the address was given; to move, set %s or %s",
+			v1alpha1.ServiceAddressesAnnotation, v1alpha1.PoolAnnotation)
+	default:
+		g.Addresses, g.Fault = d.chooseAll(g.Addresses)
 	}
 	if d.pool == "" || !slices.ContainsFunc(g.Addresses, d.outsideNamedPool) {
 		g.Pool = d.pool
 	}
+	if slices.ContainsFunc(g.Addresses, d.mustLeave) {
+		g.Share = d.granted.Share // It has yet to get an address of its own.
+	}
+	g.Origins = d.origins(g.Addresses)
 	d.pending = append(d.pending, without(g.Addresses, d.ours())...)
-	d.leaving = without(d.granted.Addresses, g.Addresses)
-	l.hold(d.account, g.Addresses)
+	d.leaving = without(d.present(), g.Addresses)
+	enter(l.holders, d.account, g.Addresses)
 	return g
 }
 
@@ -61,78 +54,126 @@ func without(addrs, others []netip.Addr) []netip.Addr {
 type decision struct {
 	*Ledger
 	*account
-	namespaceLabels labels.Set
 }
 
-// keepableAddress returns the Service's present address of one family, if it may keep it.
-func (d decision) keepableAddress(family corev1.IPFamily) netip.Addr {
-	for _, addr := range d.granted.Addresses {
-		rival := func(o *account) bool {
-			// When two Services stop sharing an address, the one that dropped its annotation gives it up.
-			yields := o.namespace == d.namespace && o.share == "" && d.share != "" || slices.Contains(o.leaving, addr)
-			return o != d.account && slices.Contains(o.granted.Addresses, addr) && !d.sharesWith(o.request) && !yields
+// keepable returns the Service's present addresses, less those that it may not keep.
+func (d decision) keepable() []netip.Addr {
+	return slices.DeleteFunc(d.present(), func(addr netip.Addr) bool {
+		return !slices.Contains(d.families, familyOf(addr)) || !d.WhyTaken(addr, slices.Contains(d.inherited, addr)).OK()
+	})
+}
+
+// formerPool is the pool that the Service named when it got its addresses. An earlier controller is taken to have heeded it.
+func (d decision) formerPool() string {
+	if len(d.granted.Addresses) == 0 {
+		return d.pool
+	}
+	return d.granted.Pool
+}
+
+// hasIgnoredWish reports whether the Service would move because of an annotation that the manager which gave
+// it its addresses did not know. An upgrade of anyvip must not renumber it.
+func (d decision) hasIgnoredWish(have []netip.Addr) bool {
+	if len(have) == 0 || d.granted.Ignored == "" || d.granted.Ignored != d.wishes.ForeignDigest() {
+		return false
+	}
+	return d.wishes.Addresses.Foreign() && len(without(d.named, have)) > 0 ||
+		d.wishes.Pool.Foreign() && slices.ContainsFunc(have, d.outsideNamedPool)
+}
+
+// origins names the pool of each address. An address that has dropped out of its pool keeps the name.
+func (d decision) origins(addrs []netip.Addr) map[netip.Addr]string {
+	origins := map[netip.Addr]string{}
+	for _, addr := range addrs {
+		if pool := spec.PoolOf(d.Pools, addr); pool != nil {
+			origins[addr] = pool.Name
+		} else if name := d.granted.Origins[addr]; name != "" {
+			origins[addr] = name
 		}
-		if familyOf(addr) == family && !d.Reserved[addr].Static && !slices.ContainsFunc(d.holders[addr], rival) {
-			return addr
+	}
+	return origins
+}
+
+// chooseAll returns an address for each family, given those that the Service may keep.
+func (d decision) chooseAll(kept []netip.Addr) (addrs []netip.Addr, fault reason.Why) {
+	var missing reason.Why // Why the first family without an address has none.
+	for _, family := range d.families {
+		addr, why := d.choose(family, d.presentAddress(family, kept))
+		if addr.IsValid() {
+			addrs = append(addrs, addr)
+		} else {
+			missing = cmp.Or(missing, why)
 		}
+		// Having no pool is no fault if the family is only preferred. That is settled below.
+		if addr.IsValid() || why.Reason != reason.NoPool {
+			fault = cmp.Or(fault, why)
+		}
+	}
+	if !missing.OK() && (d.needsAll || addrs == nil) {
+		return kept, missing
+	}
+	return addrs, fault
+}
+
+// presentAddress picks the kept address of one family. Of several, it prefers the one that the Service asks for.
+func (d decision) presentAddress(family corev1.IPFamily, kept []netip.Addr) netip.Addr {
+	if slices.Contains(kept, d.addresses[family]) {
+		return d.addresses[family]
+	}
+	if i := slices.IndexFunc(kept, func(a netip.Addr) bool { return familyOf(a) == family }); i >= 0 {
+		return kept[i]
 	}
 	return netip.Addr{}
 }
 
 // choose returns the address of one family, given the present one.
 func (d decision) choose(family corev1.IPFamily, have netip.Addr) (netip.Addr, reason.Why) {
-	if !d.invalid.OK() {
-		return have, d.invalid
-	}
 	want, asked := d.addresses[family]
-	if !asked && !have.IsValid() {
-		want = cmp.Or(d.inheritedAddress(family), d.sharedAddress(family))
-	}
-	switch {
-	case want.IsValid() && want != have:
-		if why := cmp.Or(d.whyNotAllowed(want), d.whyInUse(want)); !why.OK() {
+	if asked && want != have {
+		if why := d.whyCannotTake(want); !why.OK() {
 			return have, why
 		}
 		return want, reason.Why{}
-	case have.IsValid() && (asked || d.pool == d.granted.Pool || !d.outsideNamedPool(have)):
+	}
+	changesPool := d.pool != d.formerPool() && d.outsideNamedPool(have)
+	if asked || have.IsValid() && !changesPool && !d.mustLeave(have) {
 		return have, cmp.Or(d.whyNotAllowed(have), d.whyCannotShare(have))
+	}
+	for _, addr := range d.erased {
+		if familyOf(addr) == family && d.whyCannotTake(addr).OK() {
+			return addr, reason.Why{}
+		}
+	}
+	if !changesPool || !have.IsValid() {
+		if addr, why := d.sharedAddress(family, have); addr.IsValid() || !why.OK() {
+			return cmp.Or(addr, have), why
+		}
 	}
 	addr, why := d.pick(family)
 	return cmp.Or(addr, have), why
 }
 
 func (d decision) outsideNamedPool(addr netip.Addr) bool {
-	pool := d.poolOf(addr)
+	pool := spec.PoolOf(d.Pools, addr)
 	return d.pool != "" && (pool == nil || pool.Name != d.pool)
 }
 
-// inheritedAddress returns the address that an earlier controller gave the Service, if the pools allow it.
-func (d decision) inheritedAddress(family corev1.IPFamily) netip.Addr {
-	for _, a := range d.inherited {
-		if familyOf(a) == family && d.whyNotAllowed(a).OK() && d.whyInUse(a).OK() {
-			return a
-		}
-	}
-	return netip.Addr{}
+// admits reports whether a pool is open to a Service.
+func (l *Ledger) admits(pool *spec.Pool, a *account) bool {
+	return pool.Services.Matches(a.labels) && (pool.Namespaces.Empty() || pool.Namespaces.Matches(l.namespaceLabels(a.namespace)))
 }
 
-// sharedAddress returns the address of a Service that this one agrees to share with.
-func (d decision) sharedAddress(family corev1.IPFamily) netip.Addr {
-	for _, o := range d.sharing[shareKey{d.namespace, d.share}] {
-		for _, a := range without(o.ours(), o.leaving) {
-			if o != d.account && familyOf(a) == family && !d.Reserved[a].Static {
-				return a
-			}
-		}
-	}
-	return netip.Addr{}
+func (d decision) whyCannotTake(addr netip.Addr) reason.Why {
+	return cmp.Or(d.whyNotAllowed(addr), d.whyInUse(addr))
 }
 
 // whyNotAllowed says why the pools do not offer addr to the Service.
 func (d decision) whyNotAllowed(addr netip.Addr) reason.Why {
-	pool := d.poolOf(addr)
+	pool := spec.PoolOf(d.Pools, addr)
 	switch {
-	case pool == nil || !pool.Namespaces.Matches(d.namespaceLabels):
+	case pool != nil && !pool.Services.Matches(d.labels):
+		return reason.Because(reason.AddressNotAllowed, "%v is in AddressPool %s, whose serviceSelector does not match the Service", addr, pool.Name)
+	case pool == nil || !d.admits(pool, d.account):
 		return reason.Because(reason.AddressNotAllowed, "%v is in no AddressPool that is open to namespace %s", addr, d.namespace)
 	case d.outsideNamedPool(addr):
 		return reason.Because(reason.AddressNotAllowed, "%v is in AddressPool %s, not in %.253q", addr, pool.Name, d.pool)
@@ -142,12 +183,12 @@ func (d decision) whyNotAllowed(addr netip.Addr) reason.Why {
 
 // whyInUse says what stands in the way of taking addr.
 func (d decision) whyInUse(addr netip.Addr) reason.Why {
-	if r, ok := d.Reserved[addr]; ok {
-		return reason.Because(reason.AddressInUse, "%v is %s", addr, r.As)
+	if use := d.useOf(addr); use != "" {
+		return reason.Because(reason.AddressInUse, "%v is %s", addr, use)
 	}
 	for _, o := range d.holders[addr] {
 		switch {
-		case o == d.account || d.sharesWith(o.request) && slices.Contains(o.ours(), addr):
+		case o == d.account || d.mayShare(o, addr) && slices.Contains(o.ours(), addr):
 		case o.name.Namespace != d.namespace:
 			return reason.Because(reason.AddressInUse, "%v belongs to a Service of another namespace", addr)
 		default:
@@ -157,43 +198,45 @@ func (d decision) whyInUse(addr netip.Addr) reason.Why {
 	return d.whyCannotShare(addr)
 }
 
-// whyCannotShare says why the Service conflicts with another that agrees to share addr.
-func (d decision) whyCannotShare(addr netip.Addr) (why reason.Why) {
-	for _, o := range d.holders[addr] {
-		if o != d.account && d.sharesWith(o.request) {
-			why = cmp.Or(why, d.conflictWith(o.request, o.name.Name))
-		}
-	}
-	return why
-}
-
 // pick returns the lowest free address of the first pool that has one.
 func (d decision) pick(family corev1.IPFamily) (netip.Addr, reason.Why) {
 	var full []string
-	for _, pool := range d.Pools {
+	for i := range d.Pools {
+		pool := &d.Pools[i]
 		wanted := d.pool == pool.Name || d.pool == "" && pool.AutoAssign
-		if !wanted || !pool.Namespaces.Matches(d.namespaceLabels) {
+		if !wanted || !hasFamily(*pool, family) || !d.admits(pool, d.account) {
 			continue
 		}
-		for _, cidr := range pool.CIDRs {
-			if familyOf(cidr.Addr()) != family {
-				continue
-			}
-			for addr := cidr.Addr(); cidr.Contains(addr); addr = addr.Next() {
-				if d.free(addr) {
-					return addr, reason.Why{}
-				}
-			}
-			full = append(full, pool.Name)
+		if addr := d.pickFrom(pool, family); addr.IsValid() {
+			return addr, reason.Why{}
 		}
+		full = append(full, pool.Name)
 	}
 	switch {
 	case full != nil:
-		return netip.Addr{}, reason.Because(reason.PoolExhausted, "no %s address is free in AddressPool %.500s", family, strings.Join(slices.Compact(full), ", "))
+		return netip.Addr{}, reason.Because(reason.PoolExhausted, "no %s address is free in AddressPool %.500s", family, strings.Join(full, ", "))
 	case d.pool != "":
 		return netip.Addr{}, reason.Because(reason.NoPool, "there is no AddressPool %.253q that has %s addresses and is open to namespace %s", d.pool, family, d.namespace)
 	}
 	return netip.Addr{}, reason.Because(reason.NoPool, "no AddressPool with autoAssign has %s addresses and is open to namespace %s", family, d.namespace)
+}
+
+// pickFrom passes over the addresses that other Services ask for. One that only Services without a right
+// to the pool ask for goes last: they may yet get that right, but must not be able to use up the pool.
+func (d decision) pickFrom(pool *spec.Pool, family corev1.IPFamily) (lastChoice netip.Addr) {
+	entitled := func(o *account) bool { return d.admits(pool, o) }
+	for _, r := range d.usableRanges(*pool, family) {
+		for addr := r.From(); r.Contains(addr); addr = addr.Next() {
+			switch {
+			case !d.free(addr) || pool.Skips(addr):
+			case len(d.askers[addr]) == 0:
+				return addr
+			case !slices.ContainsFunc(d.askers[addr], entitled):
+				lastChoice = cmp.Or(lastChoice, addr)
+			}
+		}
+	}
+	return lastChoice
 }
 
 // free reports whether addr is neither reserved nor held by another Service.
@@ -203,11 +246,4 @@ func (d decision) free(addr netip.Addr) bool {
 	}
 	_, reserved := d.Reserved[addr]
 	return !reserved
-}
-
-func (e *Environment) poolOf(addr netip.Addr) *spec.Pool {
-	if i := slices.IndexFunc(e.Pools, func(p spec.Pool) bool { return p.Contains(addr) }); i >= 0 {
-		return &e.Pools[i]
-	}
-	return nil
 }

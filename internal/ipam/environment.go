@@ -6,18 +6,33 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/service"
 	"anyvip.dev/anyvip/internal/spec"
 )
 
 // Environment is the addresses that Services can get: the pools, less what is reserved.
 type Environment struct {
-	// Pools do not overlap. Those limited to namespaces come first, then by name.
+	// Pools do not overlap, and are in the order in which they are tried.
 	Pools    []spec.Pool
 	Reserved map[netip.Addr]Reservation
+	// Networks are those of the cluster's pods and ClusterIPs.
+	Networks netipx.IPSet
+}
+
+// Cluster has the objects whose addresses no Service may get.
+type Cluster struct {
+	Advertisements v1alpha1.VIPAdvertisementList
+	Peers          v1alpha1.BGPPeerList
+	// States add the VIPs and peers that are only in the nodes' files.
+	States       v1alpha1.BGPNodeStateList
+	Nodes        corev1.NodeList
+	ServiceCIDRs networkingv1.ServiceCIDRList
 }
 
 // Reservation keeps an address from Services.
@@ -29,35 +44,82 @@ type Reservation struct {
 	Static bool
 }
 
-// Reserve lists the addresses that have another use. The nodes' reports
-// add the VIPs and peers that are only in their files.
-func Reserve(advs []v1alpha1.VIPAdvertisement, states []v1alpha1.BGPNodeState, nodes []corev1.Node) map[netip.Addr]Reservation {
-	reserved := map[netip.Addr]Reservation{}
-	add := func(text string, r Reservation) {
-		if addr, err := netip.ParseAddr(text); err == nil && !reserved[addr].Static {
-			reserved[addr] = r
+// NewEnvironment reserves all that the cluster uses for something else.
+func NewEnvironment(pools []spec.Pool, c *Cluster) Environment {
+	e := Environment{Pools: pools, Reserved: map[netip.Addr]Reservation{}}
+	reserve := func(text string, r Reservation) {
+		if addr, err := netip.ParseAddr(text); err == nil && !e.Reserved[addr].Static {
+			e.Reserved[addr] = r
 		}
 	}
-	static := Reservation{"a static VIP", true}
-	for _, adv := range advs {
+	static, peer, node := Reservation{"a static VIP", true}, Reservation{As: "a BGP peer's"}, Reservation{As: "a node's"}
+	for _, adv := range c.Advertisements.Items {
 		for _, addr := range adv.Spec.Addresses {
-			add(addr, static)
+			reserve(addr, static)
 		}
 	}
-	for _, state := range states {
+	for _, p := range c.Peers.Items {
+		reserve(p.Spec.Address, peer)
+	}
+	for _, state := range c.States.Items {
 		for _, v := range state.Status.VIPs {
-			add(v.Address, static)
+			reserve(v.Address, static)
 		}
 		for _, s := range state.Status.Sessions {
-			add(s.Address, Reservation{As: "a BGP peer's"})
+			reserve(s.Address, peer)
+			reserve(s.LocalAddress, node)
 		}
 	}
-	for _, node := range nodes {
-		for _, a := range node.Status.Addresses {
-			add(a.Address, Reservation{As: "a node's"})
+	var networks []netip.Prefix
+	for i := range c.Nodes.Items {
+		for _, a := range c.Nodes.Items[i].Status.Addresses {
+			reserve(a.Address, node)
+		}
+		networks = append(networks, service.PodCIDRs(&c.Nodes.Items[i])...)
+	}
+	for _, cidr := range c.ServiceCIDRs.Items {
+		networks = append(networks, service.Networks(cidr.Spec.CIDRs)...)
+	}
+	e.Networks = *service.AddressSet(networks, nil)
+	return e
+}
+
+// useOf completes the sentence "the address is…" if the address has another use, and is otherwise empty.
+func (e *Environment) useOf(addr netip.Addr) string {
+	if e.Reserved[addr].As == "" && e.Networks.Contains(addr) {
+		return "in a network of pods or ClusterIPs"
+	}
+	return e.Reserved[addr].As
+}
+
+// WhyTaken says why a Service cannot keep an address that it has. One that anyvip gave yields only to a static VIP.
+// An inherited one yields to any other use: some controllers give a Service the addresses of the nodes.
+func (e *Environment) WhyTaken(addr netip.Addr, inherited bool) reason.Why {
+	switch use := e.useOf(addr); {
+	case e.Reserved[addr].Static, inherited && use != "":
+		return reason.Because(reason.AddressConflict, "%v is %s, and is taken from the Service", addr, use)
+	case inherited && !addr.IsGlobalUnicast():
+		return reason.Because(reason.AddressConflict, "%v cannot be routed, and is taken from the Service", addr)
+	}
+	return reason.Why{}
+}
+
+func hasFamily(pool spec.Pool, family corev1.IPFamily) bool {
+	return slices.ContainsFunc(pool.Ranges, func(r netipx.IPRange) bool { return familyOf(r.From()) == family })
+}
+
+// usableRanges returns one family of a pool, in the order written, less the cluster's own networks.
+func (e *Environment) usableRanges(pool spec.Pool, family corev1.IPFamily) (ranges []netipx.IPRange) {
+	for _, r := range pool.Ranges {
+		switch {
+		case familyOf(r.From()) != family:
+		case e.Networks.OverlapsRange(r):
+			ranges = append(ranges, service.AddressSet(r.Prefixes(), e.Networks.Prefixes()).Ranges()...)
+		default:
+			ranges = append(ranges, r)
 		}
 	}
-	return reserved
+	return ranges
 }
 
 // AdmitPools returns the usable pools in their order, and why each of the rest is
@@ -78,15 +140,17 @@ func AdmitPools(objects []v1alpha1.AddressPool) (pools []spec.Pool, refused map[
 		}
 	}
 	slices.SortFunc(pools, func(a, b spec.Pool) int {
-		switch {
-		case a.Namespaces.Empty() == b.Namespaces.Empty():
-			return cmp.Compare(a.Name, b.Name)
-		case a.Namespaces.Empty():
-			return 1 // A pool that is open to every namespace comes later.
-		}
-		return -1
+		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(openness(a), openness(b)), cmp.Compare(a.Name, b.Name))
 	})
 	return pools, refused
+}
+
+// openness puts a pool that is open to every Service after those that are meant for some.
+func openness(pool spec.Pool) int {
+	if pool.Namespaces.Empty() && pool.Services.Empty() {
+		return 1
+	}
+	return 0
 }
 
 // maxCountBits keeps counts within what JSON's numbers hold exactly.
@@ -94,18 +158,26 @@ const maxCountBits = 40
 
 // Usage counts one family of a pool's addresses, and says the same in words. It is nil if there are none.
 func (l *Ledger) Usage(pool spec.Pool, family corev1.IPFamily) (*v1alpha1.PoolUsage, string) {
+	if !hasFamily(pool, family) {
+		return nil, ""
+	}
 	var u v1alpha1.PoolUsage
-	for _, cidr := range pool.CIDRs {
-		if familyOf(cidr.Addr()) == family {
+	for _, r := range l.usableRanges(pool, family) {
+		for _, cidr := range r.Prefixes() {
 			u.Free += 1 << min(cidr.Addr().BitLen()-cidr.Bits(), maxCountBits)
 		}
 	}
-	if u.Free == 0 {
-		return nil, ""
+	for addr := range pool.Skipped() {
+		if familyOf(addr) == family && !l.Networks.Contains(addr) {
+			u.Free--
+		}
 	}
 	count := func(addr netip.Addr) {
-		if familyOf(addr) == family && pool.Contains(addr) {
-			u.Used++
+		if familyOf(addr) != family || !pool.Contains(addr) {
+			return
+		}
+		u.Used++
+		if !pool.Skips(addr) && !l.Networks.Contains(addr) {
 			u.Free--
 		}
 	}
@@ -121,4 +193,23 @@ func (l *Ledger) Usage(pool spec.Pool, family corev1.IPFamily) (*v1alpha1.PoolUs
 		return &u, fmt.Sprintf("%d %s used", u.Used, family)
 	}
 	return &u, fmt.Sprintf("%d/%d %s used", u.Used, u.Used+u.Free, family)
+}
+
+// Owned returns the fewest prefixes that hold anyvip's addresses: the pools, the static VIPs, and what Services have outside the pools.
+func (l *Ledger) Owned() []netip.Prefix {
+	var owned []netip.Prefix
+	for _, pool := range l.Pools {
+		owned = append(owned, pool.CIDRs...)
+	}
+	for addr, r := range l.Reserved {
+		if r.Static {
+			owned = append(owned, netip.PrefixFrom(addr, addr.BitLen()))
+		}
+	}
+	for _, a := range l.accounts {
+		for _, addr := range a.ours() {
+			owned = append(owned, netip.PrefixFrom(addr, addr.BitLen()))
+		}
+	}
+	return service.AddressSet(owned, nil).Prefixes()
 }

@@ -19,13 +19,19 @@ import (
 	"anyvip.dev/anyvip/internal/spec"
 )
 
+// pool gives out all its addresses. With a namespace, it is open to that one alone.
 func pool(name, namespace string, auto bool, cidrs ...string) spec.Pool {
-	p := spec.Pool{Name: name, AutoAssign: auto, Namespaces: labels.Everything(), CIDRs: service.Networks(cidrs)}
+	s := v1alpha1.AddressPoolSpec{CIDRs: cidrs, AutoAssign: &auto, AssignEdgeAddresses: true}
 	if namespace != "" {
-		p.Namespaces = labels.SelectorFromSet(labels.Set{"name": namespace})
+		s.NamespaceSelector = &metav1.LabelSelector{MatchLabels: namespaceLabels(namespace)}
 	}
+	p, _ := spec.ParsePool(&v1alpha1.AddressPool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: s})
 	return p
 }
+
+func namespaceLabels(name string) labels.Set { return labels.Set{"name": name} }
+
+func newLedger() *Ledger { return NewLedger(Classes{}, namespaceLabels) }
 
 // newService reads "NAMESPACE/NAME key=value …".
 func newService(text string) *corev1.Service {
@@ -45,7 +51,11 @@ func newService(text string) *corev1.Service {
 		case "external":
 			svc.Spec.Type, svc.Spec.ExternalIPs = corev1.ServiceTypeClusterIP, []string{value}
 		case "had":
-			svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: value}}
+			svc.Status.LoadBalancer.Ingress = append(svc.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: value})
+		case "label":
+			svc.Labels = labels.Set{value: ""}
+		case "class":
+			svc.Spec.LoadBalancerClass = &value
 		case "port":
 			port, _ := strconv.Atoi(value)
 			svc.Spec.Ports[0].Port = int32(port)
@@ -58,7 +68,10 @@ func newService(text string) *corev1.Service {
 		case "dual":
 			svc.Spec.IPFamilies, svc.Spec.IPFamilyPolicy = append(svc.Spec.IPFamilies, corev1.IPv6Protocol), new(corev1.IPFamilyPolicy(value+"DualStack"))
 		default:
-			svc.Annotations["anyvip.dev/"+key] = value
+			if !strings.Contains(key, "/") {
+				key = "anyvip.dev/" + key
+			}
+			svc.Annotations[key] = value
 		}
 	}
 	return svc
@@ -66,6 +79,10 @@ func newService(text string) *corev1.Service {
 
 func nameOf(svc *corev1.Service) types.NamespacedName {
 	return types.NamespacedName{Namespace: svc.Namespace, Name: svc.Name}
+}
+
+func outcome(g service.Grant) string {
+	return strings.TrimSpace(strings.Trim(fmt.Sprint(g.Addresses), "[]") + " " + string(g.Fault.Reason))
 }
 
 // Each case is a list of "SERVICE -> ADDRESSES REASON", applied in order.
@@ -100,15 +117,43 @@ func TestDecide(t *testing.T) {
 			"a/1 share=x -> 10.0.0.0", "a/2 share=x -> SharingConflict", "a/2 share=x udp -> 10.0.0.0", "a/3 port=81 ip=10.0.0.0 -> AddressInUse",
 			"a/3 share=x port=81 local=p -> SharingConflict", "a/2 share=x -> 10.0.0.0 SharingConflict", "a/2 -> 10.0.0.2", "a/1 share=x -> 10.0.0.0",
 		},
-		"another controller's address is kept if the pools allow": {"a/1 had=10.2.0.9 -> 10.2.0.9", "a/2 had=10.1.0.0 -> 10.0.0.0", "a/3 had=10.0.0.1 -> 10.0.0.2"},
+		"another controller's address is kept, unless it is a static VIP": {
+			"a/1 had=10.2.0.9 -> 10.2.0.9", "a/2 had=10.1.0.0 -> 10.1.0.0 AddressNotAllowed", "a/3 had=10.0.0.1 -> 10.0.0.0",
+			"a/4 had=192.0.2.1 pool=manual -> 192.0.2.1 AddressNotAllowed", "a/4 pool=manual -> 192.0.2.1 AddressNotAllowed",
+		},
+		"other load balancers' annotations": {
+			"a/1 metallb.io/loadBalancerIPs=10.2.0.1 -> 10.2.0.1", "a/2 metallb.universe.tf/loadBalancerIPs=10.2.0.2 -> 10.2.0.2",
+			"a/3 kube-vip.io/loadbalancerIPs=10.2.0.3 ip=10.2.0.3 -> 10.2.0.3", "a/4 lbipam.cilium.io/ips=10.2.0.4 -> 10.2.0.4",
+			"a/5 io.cilium/lb-ipam-ips=10.2.0.5 -> 10.2.0.5", "a/6 metallb.io/address-pool=manual -> 10.2.0.0",
+			"a/7 metallb.universe.tf/address-pool=manual -> 10.2.0.6", "a/1 metallb.io/loadBalancerIPs=10.2.0.11 -> 10.2.0.11",
+			"a/1 metallb.io/loadBalancerIPs=10.2.0.11 addresses=10.2.0.12 -> 10.2.0.12",
+			"a/8 had=10.2.0.20 had=10.2.0.21 lbipam.cilium.io/ips=10.2.0.20,10.2.0.21 -> 10.2.0.20 10.2.0.21 InvalidRequest",
+		},
+		"misspelt annotations": {
+			"a/1 address=10.2.0.1 -> InvalidRequest", "a/1 anyvip.io/pool=manual -> InvalidRequest", "a/1 anyvip.example.com/owner=me -> 10.0.0.0",
+			"a/1 Pool=manual -> 10.0.0.0 InvalidRequest",
+		},
+		"another load balancer's sharing key is a permission": {
+			"a/1 metallb.io/allow-shared-ip=x -> 10.0.0.0", "a/2 metallb.universe.tf/allow-shared-ip=x udp -> 10.0.0.0",
+			"a/3 lbipam.cilium.io/sharing-key=x -> 10.0.0.2", "a/4 io.cilium/lb-ipam-sharing-key=x udp -> 10.0.0.2",
+		},
+		"kube-vip shares by address": {
+			"a/1 kube-vip.io/loadbalancerIPs=10.2.0.1 -> 10.2.0.1", "a/2 kube-vip.io/loadbalancerIPs=10.2.0.1 port=81 -> 10.2.0.1",
+			"a/3 kube-vip.io/loadbalancerIPs=10.2.0.1 -> SharingConflict", "b/1 kube-vip.io/loadbalancerIPs=10.2.0.1 port=82 -> AddressInUse",
+			"a/4 addresses=10.2.0.1 port=83 -> AddressInUse",
+		},
+		"who stops sharing and can get no other address keeps it": {
+			"vip/1 share=x pool=private -> 10.1.0.0", "vip/2 share=x pool=private udp -> 10.1.0.0", "vip/2 pool=private udp -> 10.1.0.0 PoolExhausted",
+			"vip/1 share=x pool=private -> 10.1.0.0", "vip/2 udp -> 10.0.0.0",
+		},
 		"sharing under Local": {"a/1 share=x local=p -> 10.0.0.0", "a/2 share=x port=81 local=q -> SharingConflict", "a/2 share=x port=81 local=p -> 10.0.0.0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := NewLedger(false)
+			l := newLedger()
 			l.Pools = []spec.Pool{
 				pool("private", "vip", true, "10.1.0.0/32"), pool("manual", "", false, "10.2.0.0/24"), pool("open", "", true, "10.0.0.0/30", "2001:db8::/127"),
 			}
-			l.Reserved = Reserve([]v1alpha1.VIPAdvertisement{{Spec: v1alpha1.VIPAdvertisementSpec{Addresses: []string{"10.0.0.1"}}}}, nil, nil)
+			l.Reserved = map[netip.Addr]Reservation{static: {"a static VIP", true}}
 			status := map[types.NamespacedName]corev1.ServiceStatus{}
 			for i, step := range steps {
 				text, want, _ := strings.Cut(step, " -> ")
@@ -121,11 +166,11 @@ func TestDecide(t *testing.T) {
 				if !l.Serves(svc) {
 					continue
 				}
-				l.Decide(nameOf(svc), labels.Set{"name": svc.Namespace}).Write(svc)
+				l.Decide(nameOf(svc)).Write(svc)
 				svc.ResourceVersion, status[nameOf(svc)] = fmt.Sprint(2*i+2), svc.Status
 				l.Observe(svc)
 				g := service.Granted(svc)
-				if got := strings.TrimSpace(strings.Trim(fmt.Sprint(g.Addresses), "[]") + " " + string(g.Fault.Reason)); got != want {
+				if got := outcome(g); got != want {
 					t.Fatalf("%s: got %s: %s", step, got, g.Fault.Message)
 				}
 			}
@@ -143,9 +188,9 @@ func TestOlderPoolStandsAndUsageCounts(t *testing.T) {
 	if len(pools) != 1 || pools[0].Name != "b" || refused["a"].Reason != reason.PoolOverlap || refused["c"].Reason != reason.InvalidObject {
 		t.Fatalf("admitted %v, refused %v", pools, refused)
 	}
-	l := NewLedger(false)
+	l := newLedger()
 	l.Reserved = map[netip.Addr]Reservation{netip.MustParseAddr("10.0.1.9"): {}, netip.MustParseAddr("10.0.2.9"): {}}
-	for family, want := range map[corev1.IPFamily]string{corev1.IPv4Protocol: "1/256 IPv4 used", corev1.IPv6Protocol: "0 IPv6 used"} {
+	for family, want := range map[corev1.IPFamily]string{corev1.IPv4Protocol: "1/254 IPv4 used", corev1.IPv6Protocol: "0 IPv6 used"} {
 		if _, got := l.Usage(pools[0], family); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -158,15 +203,15 @@ func FuzzTenantRequest(f *testing.F) {
 	f.Add("10.1.0.1", "private", "10.0.0.1")
 	f.Fuzz(func(t *testing.T, addresses, poolName, loadBalancerIP string) {
 		open, static := pool("open", "", true, "10.0.0.0/30", "2001:db8::/126"), netip.MustParseAddr("10.0.0.1")
-		l := NewLedger(true)
+		l := NewLedger(Classes{Default: true}, namespaceLabels)
 		l.Pools = []spec.Pool{pool("private", "other", true, "10.1.0.0/30"), open}
-		l.Reserved = map[netip.Addr]Reservation{static: {Static: true}}
+		l.Reserved = map[netip.Addr]Reservation{static: {"a static VIP", true}}
 		svc := &corev1.Service{Spec: corev1.ServiceSpec{
 			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerIP: loadBalancerIP, IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol},
 		}}
 		svc.Annotations = map[string]string{v1alpha1.ServiceAddressesAnnotation: addresses, v1alpha1.PoolAnnotation: poolName}
 		l.Observe(svc)
-		grant := l.Decide(nameOf(svc), nil)
+		grant := l.Decide(nameOf(svc))
 		grant.Write(svc)
 		granted := service.Granted(svc).Addresses
 		if len(granted) == 0 && grant.Fault.OK() || slices.ContainsFunc(granted, func(a netip.Addr) bool { return a == static || !open.Contains(a) }) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
@@ -21,14 +22,23 @@ import (
 // That is safe if each write is made conditional on the version decided upon.
 type Ledger struct {
 	Environment
-	defaultClass bool
+	classes         Classes
+	namespaceLabels func(namespace string) labels.Set
 
 	accounts map[types.NamespacedName]*account
 	holders  map[netip.Addr][]*account
-	sharing  map[shareKey][]*account
+	// askers has the Services that wish for each address, whichever controller they are for.
+	askers  map[netip.Addr][]*account
+	sharing map[string][]*account // by sharing key
 }
 
-type shareKey struct{ namespace, value string }
+// Classes says which Services anyvip serves, besides those of its own class.
+type Classes struct {
+	// Default includes the Services that name no class.
+	Default bool
+	// Others are the classes of load balancers that anyvip has replaced.
+	Others []string
+}
 
 // account is what the Ledger knows of one Service.
 type account struct {
@@ -37,42 +47,49 @@ type account struct {
 	version string
 	// granted is what the Service's status says that anyvip gave it.
 	granted service.Grant
-	// leaving are those of granted that the last decision left out.
+	// erased were granted, but something has taken them out of its ingress.
+	erased []netip.Addr
+	// leaving are the present addresses that the last decision left out.
 	leaving []netip.Addr
 	// pending were given to this version of the Service, and may be on their way to its status.
 	pending []netip.Addr
 	// inherited were put in its ingress by another controller, before anyvip served it.
 	inherited []netip.Addr
-	// foreign are its externalIPs, and its ingress if it is not ours to serve.
+	// foreign are its ClusterIPs and externalIPs, and its ingress if it is not ours to serve.
 	foreign []netip.Addr
 }
 
-func (a *account) ours() []netip.Addr {
-	return slices.Concat(a.granted.Addresses, a.pending, a.inherited)
-}
-func (a *account) all() []netip.Addr { return append(a.ours(), a.foreign...) }
+// present returns the addresses in the Service's ingress, if anyvip serves it.
+func (a *account) present() []netip.Addr { return slices.Concat(a.granted.Addresses, a.inherited) }
+func (a *account) ours() []netip.Addr    { return append(a.present(), a.pending...) }
+func (a *account) all() []netip.Addr     { return append(a.ours(), a.foreign...) }
+func (a *account) wanted() []netip.Addr  { return slices.Concat(a.named, a.erased) }
 
-// NewLedger returns an empty Ledger, which must Observe every Service before it
-// decides. With defaultClass it also serves those that name no class.
-func NewLedger(defaultClass bool) *Ledger {
+// NewLedger returns an empty Ledger, which must Observe every Service before it decides.
+func NewLedger(classes Classes, namespaceLabels func(namespace string) labels.Set) *Ledger {
 	return &Ledger{
-		defaultClass: defaultClass,
-		accounts:     map[types.NamespacedName]*account{},
-		holders:      map[netip.Addr][]*account{},
-		sharing:      map[shareKey][]*account{},
+		classes:         classes,
+		namespaceLabels: namespaceLabels,
+		accounts:        map[types.NamespacedName]*account{},
+		holders:         map[netip.Addr][]*account{},
+		askers:          map[netip.Addr][]*account{},
+		sharing:         map[string][]*account{},
 	}
 }
 
 // Serves reports whether svc is for anyvip to give an address.
 func (l *Ledger) Serves(svc *corev1.Service) bool {
-	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
+	class := svc.Spec.LoadBalancerClass
+	switch {
+	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
 		return false
+	case class == nil && l.classes.Default:
+		return true
+	case class != nil && (*class == v1alpha1.LoadBalancerClass || slices.Contains(l.classes.Others, *class)):
+		return true
 	}
-	if class := svc.Spec.LoadBalancerClass; class != nil {
-		return *class == v1alpha1.LoadBalancerClass
-	}
-	// One that has our address keeps it, should anyvip cease to be the default.
-	return l.defaultClass || len(service.Granted(svc).Addresses) > 0
+	// One that has our address keeps it, should anyvip cease to serve its class.
+	return len(service.Granted(svc).Addresses) > 0
 }
 
 // Observe records svc, unless a later version is known. It reports whether svc is
@@ -88,31 +105,38 @@ func (l *Ledger) Observe(svc *corev1.Service) (latest, released bool) {
 		l.Forget(name)
 	}
 	a := &account{name: name, version: svc.ResourceVersion}
-	if l.Serves(svc) {
+	if svc.Spec.Type == corev1.ServiceTypeLoadBalancer {
 		a.request = readRequest(svc)
+	}
+	if l.Serves(svc) {
 		a.granted = service.Granted(svc)
 		a.inherited = without(service.Ingress(svc), a.granted.Addresses)
+		a.erased = without(service.Recorded(svc).Addresses, a.granted.Addresses)
 	} else {
-		a.foreign = service.Ingress(svc)
+		a.foreign, a.share = service.Ingress(svc), ""
 	}
-	for _, ip := range svc.Spec.ExternalIPs {
+	for _, ip := range slices.Concat(svc.Spec.ClusterIPs, svc.Spec.ExternalIPs) {
 		if addr, err := netip.ParseAddr(ip); err == nil {
 			a.foreign = append(a.foreign, addr)
 		}
 	}
 	l.accounts[name] = a
-	l.hold(a, a.all())
+	enter(l.holders, a, a.all())
+	enter(l.askers, a, a.wanted())
 	if a.share != "" {
-		key := shareKey{a.namespace, a.share}
-		l.sharing[key] = append(l.sharing[key], a)
+		l.sharing[a.share] = append(l.sharing[a.share], a)
 	}
-	return true, old != nil && (old.share != "" || a.share != "" || len(without(old.all(), a.all())) > 0)
+	if old == nil {
+		return true, false
+	}
+	shares := old.share != "" || a.share != "" || slices.ContainsFunc(a.ours(), func(addr netip.Addr) bool { return len(l.holders[addr]) > 1 })
+	return true, shares || len(without(old.all(), a.all())) > 0 || len(without(old.wanted(), a.wanted())) > 0
 }
 
-// Holds reports whether the named Service has any address.
+// Holds reports whether the named Service has, or asks for, any address.
 func (l *Ledger) Holds(name types.NamespacedName) bool {
 	a := l.accounts[name]
-	return a != nil && len(a.all()) > 0
+	return a != nil && len(a.all())+len(a.wanted()) > 0
 }
 
 // Forget frees the addresses of a Service that is gone.
@@ -125,13 +149,16 @@ func (l *Ledger) Forget(name types.NamespacedName) {
 	for _, addr := range a.all() {
 		remove(l.holders, addr, a)
 	}
-	remove(l.sharing, shareKey{a.namespace, a.share}, a)
+	for _, addr := range a.wanted() {
+		remove(l.askers, addr, a)
+	}
+	remove(l.sharing, a.share, a)
 }
 
-func (l *Ledger) hold(a *account, addrs []netip.Addr) {
+func enter(index map[netip.Addr][]*account, a *account, addrs []netip.Addr) {
 	for _, addr := range addrs {
-		if !slices.Contains(l.holders[addr], a) {
-			l.holders[addr] = append(l.holders[addr], a)
+		if !slices.Contains(index[addr], a) {
+			index[addr] = append(index[addr], a)
 		}
 	}
 }

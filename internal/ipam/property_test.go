@@ -71,7 +71,7 @@ func (w *world) editPools() {
 		first, second = second, first
 	}
 	pools := []spec.Pool{pool("p", oneOf(w, "", "a"), true, first, "2001:db8::/126"), pool("q", oneOf(w, "", "b"), w.IntN(2) == 0, second)}
-	w.env = Environment{pools[:oneOf(w, 0, 1, 2, 2, 2)], map[netip.Addr]Reservation{static: {Static: true}}}
+	w.env = Environment{Pools: pools[:oneOf(w, 0, 1, 2, 2, 2)], Reserved: map[netip.Addr]Reservation{static: {"a static VIP", true}}}
 }
 
 // crash ends the manager. Its writes have landed or never will by the time another leads.
@@ -79,7 +79,7 @@ func (w *world) crash() {
 	for len(w.inFlight) > 0 {
 		w.finishWrite(w.IntN(2) == 0)
 	}
-	w.ledger = NewLedger(false)
+	w.ledger = newLedger()
 	for _, name := range slices.Sorted(maps.Keys(w.api)) {
 		w.ledger.Observe(w.api[name])
 	}
@@ -99,7 +99,7 @@ func (w *world) reconcile(name string) {
 	}
 	w.ledger.Environment = w.env
 	updated := svc.DeepCopy()
-	w.ledger.Decide(nameOf(svc), labels.Set{"name": svc.Namespace}).Write(updated)
+	w.ledger.Decide(nameOf(svc)).Write(updated)
 	if !equality.Semantic.DeepEqual(svc.Status, updated.Status) {
 		w.inFlight = append(w.inFlight, write{name, updated, w.env})
 	}
@@ -118,7 +118,7 @@ func (w *world) finishWrite(lands bool) {
 		w.Fatalf("%s lost %v with no edit of its own: %+v", next.name, lost, next.svc)
 	}
 	for _, addr := range without(after.Addresses, before.Addresses) {
-		if p := next.env.poolOf(addr); p == nil || !p.Namespaces.Matches(labels.Set{"name": old.Namespace}) || addr == static {
+		if p := spec.PoolOf(next.env.Pools, addr); p == nil || !p.Namespaces.Matches(labels.Set{"name": old.Namespace}) || addr == static {
 			w.Fatalf("%s was given %v, which is not open to it", next.name, addr)
 		}
 		for name, other := range w.api {
@@ -158,7 +158,10 @@ func (w *world) converge() {
 	for name, svc := range w.api {
 		g := service.Granted(svc)
 		for _, addr := range g.Addresses {
-			if other := holders[addr]; other != nil && !readRequest(svc).sharesWith(readRequest(other)) {
+			// One that has stopped sharing keeps the address, with a warning, until it can have another.
+			other := holders[addr]
+			if other != nil && (other.Namespace != svc.Namespace ||
+				!readRequest(svc).agreesWith(readRequest(other), addr) && g.Fault.OK() && service.Granted(other).Fault.OK()) {
 				w.Fatalf("%s and %s both have %v", name, other.Name, addr)
 			}
 			holders[addr] = svc
@@ -167,7 +170,7 @@ func (w *world) converge() {
 			w.Fatalf("%s has neither an address nor a reason", name)
 		}
 		r := readRequest(svc)
-		w.edited[name] = r.pool != g.Pool || len(without(slices.Collect(maps.Values(r.addresses)), g.Addresses)) > 0 || g.Fault.Reason == reason.InvalidRequest
+		w.edited[name] = r.pool != g.Pool || r.share != g.Share || len(without(slices.Collect(maps.Values(r.addresses)), g.Addresses)) > 0 || g.Fault.Reason == reason.InvalidRequest
 	}
 	if leaked := without(slices.Collect(maps.Keys(w.ledger.holders)), slices.Collect(maps.Keys(holders))); len(leaked) > 0 {
 		// Only a promise on a Service's present version can be outstanding.

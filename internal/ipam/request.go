@@ -18,14 +18,19 @@ import (
 // request is what a Service asks for.
 type request struct {
 	namespace string
+	labels    labels.Set
+	wishes    service.Wishes
 	// families has the primary one first.
 	families []corev1.IPFamily
 	// needsAll is false if the Service only prefers to be dual-stack.
 	needsAll  bool
 	addresses map[corev1.IPFamily]netip.Addr
-	pool      string
-	invalid   reason.Why
+	// named has every address that the Service names, even in an invalid request.
+	named   []netip.Addr
+	pool    string
+	invalid reason.Why
 
+	// share is a digest of the sharing key, or empty.
 	share    string
 	ports    []service.Port
 	local    bool
@@ -33,23 +38,31 @@ type request struct {
 }
 
 func readRequest(svc *corev1.Service) request {
+	wishes := service.ReadWishes(svc)
 	r := request{
 		namespace: svc.Namespace,
+		labels:    svc.Labels,
+		wishes:    wishes,
 		families:  svc.Spec.IPFamilies,
 		addresses: map[corev1.IPFamily]netip.Addr{},
 		needsAll:  ptr.Deref(svc.Spec.IPFamilyPolicy, "") != corev1.IPFamilyPolicyPreferDualStack,
-		pool:      strings.TrimSpace(svc.Annotations[v1alpha1.PoolAnnotation]),
-		share:     strings.TrimSpace(svc.Annotations[v1alpha1.ShareAnnotation]),
+		pool:      wishes.Pool.Value,
 		ports:     service.Ports(svc),
 		local:     svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 		selector:  svc.Spec.Selector,
 	}
-	words := strings.Fields(strings.ReplaceAll(svc.Annotations[v1alpha1.ServiceAddressesAnnotation], ",", " "))
-	for _, word := range words {
-		r.ask(v1alpha1.ServiceAddressesAnnotation, word)
+	if wishes.Unknown != "" {
+		r.invalid = reason.Because(reason.InvalidRequest, "anyvip has no annotation %.100q; it has %s, %s and %s",
+			wishes.Unknown, v1alpha1.ServiceAddressesAnnotation, v1alpha1.PoolAnnotation, v1alpha1.ShareAnnotation)
+	}
+	for _, item := range wishes.Addresses.Items() {
+		r.ask(wishes.Addresses.Annotation, item)
 	}
 	if ip := strings.TrimSpace(svc.Spec.LoadBalancerIP); ip != "" {
 		r.ask("spec.loadBalancerIP", ip)
+	}
+	if wishes.Share.Value != "" {
+		r.share = service.Digest(wishes.Share.Value)
 	}
 	return r
 }
@@ -57,6 +70,9 @@ func readRequest(svc *corev1.Service) request {
 // ask records the address that a field asks for, or else the first reason why the request is invalid.
 func (r *request) ask(field, text string) {
 	addr, err := netip.ParseAddr(text)
+	if err == nil {
+		r.named = append(r.named, addr)
+	}
 	earlier, twice := r.addresses[familyOf(addr)]
 	switch {
 	case !r.invalid.OK():
@@ -71,22 +87,40 @@ func (r *request) ask(field, text string) {
 	}
 }
 
-// sharesWith reports whether both Services agree to have one address.
-func (r request) sharesWith(o request) bool {
-	return r.share != "" && r.share == o.share && r.namespace == o.namespace
+// agreesWith reports whether both Services agree to have addr together. Across namespaces, its pool must agree too.
+func (r request) agreesWith(o request, addr netip.Addr) bool {
+	if r.offersToShare(addr) && o.offersToShare(addr) {
+		return true
+	}
+	return r.share != "" && r.share == o.share && r.sharesWithNamespace(o.namespace) && o.sharesWithNamespace(r.namespace)
 }
 
-// conflictWith says why two Services that agree to share an address cannot.
+// offersToShare is true of an address in kube-vip's annotation. kube-vip has no sharing key: Services share by naming one address.
+func (r request) offersToShare(addr netip.Addr) bool {
+	return r.wishes.Addresses.Annotation == service.KubeVIPAddressesAnnotation && slices.Contains(r.named, addr)
+}
+
+// sharesWithNamespace applies the rule that comes with Cilium's sharing key: other namespaces must be listed.
+func (r request) sharesWithNamespace(namespace string) bool {
+	if namespace == r.namespace || !strings.Contains(r.wishes.Share.Annotation, "cilium") {
+		return true
+	}
+	listed := r.wishes.ShareNamespaces.Items()
+	return slices.Contains(listed, namespace) || slices.Contains(listed, "*")
+}
+
+// conflictWith says why two Services that agree to share an address cannot. The message calls the other one by the given name.
 func (r request) conflictWith(o request, name string) reason.Why {
 	for _, p := range r.ports {
 		if slices.Contains(o.ports, p) {
-			return reason.Because(reason.SharingConflict, "Service %s has port %d/%s on the shared address too", name, p.Number, p.Protocol)
+			return reason.Because(reason.SharingConflict, "%s has port %d/%s on the shared address too", name, p.Number, p.Protocol)
 		}
 	}
 	// A route cannot tell ports apart, so both must be served on the same nodes.
-	if (r.local || o.local) && (r.local != o.local || len(r.selector) == 0 || !maps.Equal(r.selector, o.selector)) {
+	samePods := r.namespace == o.namespace && len(r.selector) > 0 && maps.Equal(r.selector, o.selector)
+	if r.local != o.local || r.local && !samePods {
 		return reason.Because(reason.SharingConflict,
-			"to share an address with Service %s, both need externalTrafficPolicy Cluster, or both Local and the same selector", name)
+			"to share an address with %s, both need externalTrafficPolicy Cluster, or both Local and the same selector", name)
 	}
 	return reason.Why{}
 }

@@ -16,23 +16,26 @@ var (
 		"From `anyvip why`: the manager has not seen the Service yet.",
 		"Wait a moment. If this lasts, see whether the anyvip-manager pod runs, and read its log.")
 	InvalidRequest = allocation.define("InvalidRequest", Fault,
-		"The requested address is malformed, or of a family that the Service does not have.",
-		"Correct the anyvip.dev/addresses annotation or spec.loadBalancerIP.")
+		"The requested address is malformed or of a family that the Service does not have, or an annotation of anyvip's is misspelt. The Service keeps what it has.",
+		"Correct the annotation that the message names, or spec.loadBalancerIP.")
+	WishIgnored = allocation.define("WishIgnored", Fault,
+		"The Service got its address from the first version of anyvip, which ignored the annotation of MetalLB, kube-vip or Cilium that asks for another. It keeps the address.",
+		"Remove that annotation to keep the address. To move, set anyvip.dev/addresses or anyvip.dev/pool.")
 	NoPool = allocation.define("NoPool", Fault,
-		"No pool of the family is open to the namespace, or the named one is not.",
+		"No pool of the family is open to the Service and its namespace, or the named one is not.",
 		"Create an AddressPool that is open to the namespace, or name one in the anyvip.dev/pool annotation.")
 	PoolExhausted = allocation.define("PoolExhausted", Fault,
 		"The pools are full. The Service gets the next address to be freed.",
 		"Add a CIDR to the AddressPool, delete a Service, or share an address by the anyvip.dev/share annotation.")
 	AddressNotAllowed = allocation.define("AddressNotAllowed", Fault,
-		"The address is in no pool that is open to the namespace. A Service that has it already keeps it.",
+		"The address is in no pool that is open to the Service and its namespace. A Service that has it already keeps it.",
 		"Ask for an address in a pool that is open to the namespace: kubectl get addresspools lists them.")
 	AddressInUse = allocation.define("AddressInUse", Fault,
-		"The address belongs to another Service, a static VIP, a node or a peer. From `anyvip preflight`: something answers on a VIP.",
+		"The address belongs to another Service, a static VIP, a node or a peer, or lies in a network of pods or ClusterIPs. From `anyvip preflight`: something answers on a VIP.",
 		"Ask for another address, or for none. The Service gets this one as soon as it is free.")
 	SharingConflict = allocation.define("SharingConflict", Fault,
-		"The Services that share the address have a port in common, or different traffic policies.",
-		"Give the Services that share an address different ports, and the same externalTrafficPolicy.")
+		"The Services on the address have a port in common or different traffic policies, or they or their pool have not agreed to share it. Those that have it keep it.",
+		"Give the Services that share an address the same anyvip.dev/share annotation, different ports and the same externalTrafficPolicy. Across namespaces, set shareAcrossNamespaces in the pool.")
 )
 
 var pools = &Topic{
@@ -50,7 +53,7 @@ var (
 
 var serviceRoutes = &Topic{
 	Title: "Service and network routes",
-	Intro: "Why a node does not announce a Service, its pod network or the ClusterIP network. The nodes and `anyvip why` give these.",
+	Intro: "Why a node does not announce a Service, its pod network or the ClusterIP network. The nodes, `anyvip why` and a Service's condition `anyvip.dev/Announced` give these.",
 }
 
 // The reasons of the topic "Service and network routes".
@@ -69,10 +72,7 @@ var (
 		"Nothing, if other nodes announce it. Otherwise run a ready pod on a selected node, or use externalTrafficPolicy Cluster.")
 	NoAdvertisement = serviceRoutes.define("NoAdvertisement", Fault,
 		"No advertisement selects the Service.",
-		"Create a VIPAdvertisement with services: {}, or label the Service to match one.")
-	NotLabelled = serviceRoutes.define("NotLabelled", Fault,
-		"The Service or one of its EndpointSlices lacks the label `anyvip.dev/allocated`.",
-		"The manager labels each Service, and Kubernetes copies that to its slices. Without a selector, label the slices or Endpoints yourself.")
+		"Create a VIPAdvertisement with services: {}, name the address's pool in services.pools of one, or label the Service to match one.")
 	NoCIDRs = serviceRoutes.define("NoCIDRs", Fault,
 		"The node has no pod network, or the cluster no ServiceCIDR.",
 		"For pods, have the controller manager allocate node CIDRs. For ClusterIPs, Kubernetes 1.33 or later is needed.")

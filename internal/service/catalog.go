@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"anyvip.dev/anyvip/internal/reason"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // Catalog holds Services and their endpoints by address, and says which nodes can serve each
@@ -159,10 +159,10 @@ type selected struct {
 	Endpoints
 }
 
-// Select returns the Services on addr that match the selector. A nil selector matches none.
-func (c *Catalog) Select(addr netip.Addr, selector labels.Selector) (selection Selection) {
+// Select returns the Services on addr that an advertisement selects.
+func (c *Catalog) Select(addr netip.Addr, adv *spec.Advertisement, scope Scope) (selection Selection) {
 	for _, s := range c.byAddress[addr] {
-		if selector != nil && selector.Matches(s.Labels) {
+		if scope.Selects(adv, s, addr) {
 			selection = append(selection, selected{s, Sum(c.slicesOf[s.NamespacedName], addr.Is4())})
 		}
 	}

@@ -25,6 +25,12 @@ type Grant struct {
 	Pool string `json:"pool,omitempty"`
 	// Fault says why the addresses are not what the Service asks for.
 	Fault reason.Why `json:"fault,omitzero"`
+	// Origins names the pool that each address is in, or last was in. Advertisements select by it.
+	Origins map[netip.Addr]string `json:"origins,omitempty"`
+	// Share is a digest of the Service's sharing key. It tells which of two Services has stopped sharing.
+	Share string `json:"share,omitempty"`
+	// Ignored is the Wishes.ForeignDigest of annotations that had no effect when the addresses were given.
+	Ignored string `json:"ignored,omitempty"`
 }
 
 // record is the message of the condition Grant, as JSON.
@@ -35,13 +41,29 @@ type record struct {
 	AllocatedDigest string `json:"allocatedDigest"`
 }
 
-func digest(c metav1.Condition) string {
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %s %s", c.Status, c.Reason, c.Message)))
+// Digest identifies some texts in a few characters.
+func Digest(texts ...string) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(texts, " "))))
 }
+
+func digest(c metav1.Condition) string { return Digest(string(c.Status), c.Reason, c.Message) }
 
 // Granted reads the grant of svc. An ingress address counts only if the grant
 // names it, since another controller may have written it after a change of class.
 func Granted(svc *corev1.Service) Grant {
+	grant := Recorded(svc)
+	named := grant.Addresses
+	grant.Addresses = nil
+	for _, addr := range Ingress(svc) {
+		if slices.Contains(named, addr) {
+			grant.Addresses = append(grant.Addresses, addr)
+		}
+	}
+	return grant
+}
+
+// Recorded reads the grant of svc as the manager wrote it, whatever has become of the ingress since.
+func Recorded(svc *corev1.Service) Grant {
 	allocated := meta.FindStatusCondition(svc.Status.Conditions, v1alpha1.ConditionAllocated)
 	if allocated == nil {
 		return Grant{}
@@ -49,13 +71,7 @@ func Granted(svc *corev1.Service) Grant {
 	grant, current := readRecord(svc, *allocated)
 	if !current {
 		grant = migrateGrant(*allocated)
-	}
-	named := grant.Addresses
-	grant.Addresses = nil
-	for _, addr := range Ingress(svc) {
-		if slices.Contains(named, addr) {
-			grant.Addresses = append(grant.Addresses, addr)
-		}
+		grant.Ignored = ReadWishes(svc).ForeignDigest() // The first version knows only its own annotations.
 	}
 	return grant
 }
@@ -74,7 +90,7 @@ func readRecord(svc *corev1.Service, allocated metav1.Condition) (grant Grant, c
 // Write puts g in the status of svc, and returns the condition Allocated.
 func (g Grant) Write(svc *corev1.Service) metav1.Condition {
 	if len(g.Addresses) == 0 {
-		g.Pool = "" // It describes the addresses.
+		g = Grant{Fault: g.Fault} // All else describes the addresses.
 	}
 	svc.Status.LoadBalancer.Ingress = nil
 	for _, addr := range g.Addresses {
@@ -119,4 +135,5 @@ func Revoke(svc *corev1.Service) {
 	}
 	meta.RemoveStatusCondition(&svc.Status.Conditions, v1alpha1.ConditionAllocated)
 	meta.RemoveStatusCondition(&svc.Status.Conditions, v1alpha1.ConditionGrant)
+	meta.RemoveStatusCondition(&svc.Status.Conditions, v1alpha1.ConditionAnnounced)
 }

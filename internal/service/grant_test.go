@@ -30,8 +30,8 @@ var firstVersionForms = []firstVersionForm{
 	{Grant{Addresses: grantedIPv4}, "True", "Allocated", "10.0.0.1"},
 	{Grant{Addresses: grantedIPv4, Pool: "red"}, "True", "Allocated", "10.0.0.1 from AddressPool red"},
 	{Grant{Addresses: grantedBoth, Pool: "blue"}, "True", "Allocated", "2001:db8::1, 10.0.0.1 from AddressPool blue"},
-	{Grant{grantedIPv4, "", reason.Because(reason.NoPool, "none from AddressPool x")}, "True", "NoPool", "10.0.0.1; none from AddressPool x"},
-	{Grant{grantedIPv4, "red", reason.Because(reason.AddressInUse, `"a"; b`)}, "True", "AddressInUse", `10.0.0.1 from AddressPool red; "a"; b`},
+	{Grant{Addresses: grantedIPv4, Fault: reason.Because(reason.NoPool, "none from AddressPool x")}, "True", "NoPool", "10.0.0.1; none from AddressPool x"},
+	{Grant{Addresses: grantedIPv4, Pool: "red", Fault: reason.Because(reason.AddressInUse, `"a"; b`)}, "True", "AddressInUse", `10.0.0.1 from AddressPool red; "a"; b`},
 	{Grant{Fault: reason.Because(reason.PoolExhausted, "10.0.0.1; full")}, "False", "PoolExhausted", "10.0.0.1; full"},
 }
 
@@ -79,7 +79,7 @@ func TestGrantComesFromTheRecordAndNotFromTheWords(t *testing.T) {
 		Type:    "anyvip.dev/Grant",
 		Message: `{"addresses":["10.0.0.1"],"pool":"red","fault":{"reason":"NoPool","message":"m"},"allocatedDigest":"632134c6f2bbe67e","newer":1}`,
 	})
-	wantGranted(t, "the record", svc, Grant{grantedIPv4, "red", reason.Because(reason.NoPool, "m")})
+	wantGranted(t, "the record", svc, Grant{Addresses: grantedIPv4, Pool: "red", Fault: reason.Because(reason.NoPool, "m")})
 }
 
 func TestStaleOrDamagedRecordIsIgnored(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/netip"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -34,4 +35,17 @@ func Networks(cidrs []string) (networks []netip.Prefix) {
 		}
 	}
 	return networks
+}
+
+// AddressSet returns the addresses that are in any of prefixes, and in none of except.
+func AddressSet(prefixes, except []netip.Prefix) *netipx.IPSet {
+	var builder netipx.IPSetBuilder
+	for _, p := range prefixes {
+		builder.AddPrefix(p)
+	}
+	for _, p := range except {
+		builder.RemovePrefix(p)
+	}
+	set, _ := builder.IPSet() // The error names invalid prefixes, which hold no address.
+	return set
 }

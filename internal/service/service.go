@@ -4,17 +4,24 @@ package service
 
 import (
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 )
+
+// LoadBalancers selects the Services that can have an address. The API server applies it.
+var LoadBalancers = fields.OneTermEqualSelector("spec.type", string(corev1.ServiceTypeLoadBalancer))
 
 // Service is a Service with the addresses that the manager gave it.
 type Service struct {
 	types.NamespacedName
 	Labels    labels.Set
 	Addresses []netip.Addr
+	// Origins names the pool of each of the Addresses, as the manager recorded it.
+	Origins []string
 	// Local is true of externalTrafficPolicy: Local.
 	Local bool
 	// Port is one of its ports, by which to see whether a proxy has its rules.
@@ -31,12 +38,16 @@ type Port struct {
 
 // Read reduces svc.
 func Read(svc *corev1.Service) *Service {
+	grant := Granted(svc)
 	s := &Service{
 		NamespacedName: types.NamespacedName{Namespace: svc.Namespace, Name: svc.Name},
 		Labels:         svc.Labels,
-		Addresses:      Granted(svc).Addresses,
+		Addresses:      grant.Addresses,
 		Local:          svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 		HealthPort:     uint16(svc.Spec.HealthCheckNodePort),
+	}
+	for _, addr := range grant.Addresses {
+		s.Origins = append(s.Origins, grant.Origins[addr])
 	}
 	for _, p := range Ports(svc) {
 		if s.Port.Number == 0 || s.Port.Protocol == corev1.ProtocolSCTP {
@@ -44,6 +55,13 @@ func Read(svc *corev1.Service) *Service {
 		}
 	}
 	return s
+}
+
+func (s *Service) origin(addr netip.Addr) string {
+	if i := slices.Index(s.Addresses, addr); i >= 0 && i < len(s.Origins) {
+		return s.Origins[i]
+	}
+	return ""
 }
 
 // Ports lists the ports of svc.

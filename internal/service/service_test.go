@@ -16,9 +16,9 @@ import (
 
 func TestOnlyWhatTheManagerNamedIsGranted(t *testing.T) {
 	svc := &corev1.Service{}
-	Grant{[]netip.Addr{netip.MustParseAddr("10.0.0.1")}, "p", reason.Because(reason.AddressNotAllowed, "x; y, 10.9.9.9")}.Write(svc)
+	Grant{Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}, Pool: "p", Fault: reason.Because(reason.AddressNotAllowed, "x; y, 10.9.9.9")}.Write(svc)
 	svc.Status.LoadBalancer.Ingress = append(svc.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: "10.9.9.9"})
-	if got := fmt.Sprint(Granted(svc)); got != "{[10.0.0.1] p {AddressNotAllowed x; y, 10.9.9.9}}" {
+	if got := fmt.Sprint(Granted(svc)); got != "{[10.0.0.1] p {AddressNotAllowed x; y, 10.9.9.9} map[]  }" {
 		t.Errorf("read back %s", got)
 	}
 	svc.Status.Conditions = nil

@@ -35,6 +35,9 @@ type Advertisement struct {
 	PodCIDRs     bool
 	ServiceCIDRs bool
 
+	// Pools limits Services to those with an address of the named pools.
+	Pools                []string
+	Aggregate            bool
 	IncludeExcludedNodes bool
 	Checks               []Check // none: always healthy
 
@@ -87,8 +90,7 @@ func ParseAdvertisement(obj *v1alpha1.VIPAdvertisement) (Advertisement, field.Er
 	}
 	p.exactlyOne(specPath, "addresses, services, podCIDRs and serviceCIDRs", len(s.Addresses) > 0, s.Services != nil, s.PodCIDRs, s.ServiceCIDRs)
 	if s.Services != nil {
-		a.Services = p.selector(specPath.Child("services", "selector"), s.Services.Selector)
-		a.IncludeExcludedNodes = s.Services.IncludeExcludedNodes
+		p.services(specPath.Child("services"), s.Services, &a)
 	}
 	a.Checks = p.checks(specPath.Child("healthChecks"), s, a.Addresses)
 	p.communities(specPath.Child("communities"), s.Communities, &a)
@@ -101,6 +103,21 @@ func ParseAdvertisement(obj *v1alpha1.VIPAdvertisement) (Advertisement, field.Er
 		}
 	}
 	return a, p.errs
+}
+
+func (p *parser) services(path *field.Path, s *v1alpha1.ServiceSelection, a *Advertisement) {
+	a.Services = p.selector(path.Child("selector"), s.Selector)
+	a.Aggregate, a.IncludeExcludedNodes = s.Aggregate, s.IncludeExcludedNodes
+	for i, name := range atMost(p, path.Child("pools"), s.Pools, 64) {
+		p.name(path.Child("pools").Index(i), name)
+		a.Pools = append(a.Pools, name)
+	}
+	if s.Aggregate && len(s.Pools) == 0 {
+		p.forbidden(path.Child("aggregate"), "needs pools")
+	}
+	if s.Aggregate && s.Selector != nil {
+		p.forbidden(path.Child("aggregate"), "draws the traffic of all the pools' Services, so it cannot have a selector")
+	}
 }
 
 func (p *parser) vips(path *field.Path, list []string) []netip.Addr {

@@ -1,9 +1,11 @@
 package spec
 
 import (
+	"iter"
 	"math"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,11 +18,13 @@ import (
 
 // Check is a valid health check. It is comparable, and equal checks share their probes.
 type Check struct {
-	URL  string     // empty for a TCP check
+	URL  string     // empty for a TCP or gRPC check
 	Host netip.Addr // invalid for localhost
 	Port uint16
 	// ServerName, if set, must be in the server's certificate.
 	ServerName string
+	GRPC       GRPC
+	Headers    Headers
 
 	CA, ClientCert, ClientKey, Token Credential
 
@@ -29,12 +33,37 @@ type Check struct {
 	FailureThreshold int
 }
 
+// GRPC is the part of a Check that only a gRPC check has. It is zero for any other.
+type GRPC struct {
+	Enabled, TLS bool
+	Service      string
+}
+
+// Headers has a line "NAME:VALUE" for each header, so that a Check stays comparable.
+type Headers string
+
+// All yields each header's name and value.
+func (h Headers) All() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for line := range strings.Lines(string(h)) {
+			name, value, _ := strings.Cut(line, ":")
+			if !yield(name, strings.TrimSpace(value)) {
+				return
+			}
+		}
+	}
+}
+
 // Target names what the check probes.
 func (c Check) Target() string {
-	if c.URL != "" {
-		return c.URL
+	port := strconv.Itoa(int(c.Port))
+	switch {
+	case c.GRPC.Enabled:
+		return strings.TrimSuffix("grpc://localhost:"+port+"/"+c.GRPC.Service, "/")
+	case c.URL == "":
+		return "tcp://localhost:" + port
 	}
-	return "tcp://localhost:" + strconv.Itoa(int(c.Port))
+	return c.URL
 }
 
 // Loopback reports whether the target is a loopback address.
@@ -59,7 +88,7 @@ func (p *parser) checks(path *field.Path, s *v1alpha1.VIPAdvertisementSpec, vips
 	var checks []Check
 	for i, h := range atMost(p, path, s.HealthChecks, 8) {
 		path := path.Index(i)
-		p.exactlyOne(path, "http and tcp", h.HTTP != nil, h.TCP != nil)
+		p.exactlyOne(path, "http, tcp and grpc", h.HTTP != nil, h.TCP != nil, h.GRPC != nil)
 		c := Check{
 			Interval:         p.duration(path.Child("interval"), h.Interval, 250*time.Millisecond, shortest, time.Minute),
 			Timeout:          p.duration(path.Child("timeout"), h.Timeout, time.Second, shortest, time.Minute),
@@ -67,6 +96,9 @@ func (p *parser) checks(path *field.Path, s *v1alpha1.VIPAdvertisementSpec, vips
 		}
 		if h.TCP != nil {
 			c.Port = uint16(number(p, path.Child("tcp", "port"), &h.TCP.Port, 0, 1, math.MaxUint16))
+		}
+		if h.GRPC != nil {
+			p.grpcCheck(path.Child("grpc"), h.GRPC, &c)
 		}
 		if h.HTTP != nil {
 			p.httpCheck(path.Child("http"), h.HTTP, &c)
@@ -81,6 +113,29 @@ func (p *parser) checks(path *field.Path, s *v1alpha1.VIPAdvertisementSpec, vips
 
 func (p *parser) httpCheck(path *field.Path, h *v1alpha1.HTTPCheck, c *Check) {
 	p.checkURL(path.Child("url"), h.URL, c)
+	p.request(path, h, c)
+	if h.ServerName != "" && !strings.HasPrefix(h.URL, "https://") {
+		p.forbidden(path.Child("serverName"), "needs an https URL")
+	}
+	if h.CA != nil && !strings.HasPrefix(h.URL, "https://") {
+		p.forbidden(path.Child("ca"), "needs an https URL")
+	}
+}
+
+func (p *parser) grpcCheck(path *field.Path, g *v1alpha1.GRPCCheck, c *Check) {
+	c.Port = uint16(number(p, path.Child("port"), &g.Port, 0, 1, math.MaxUint16))
+	c.GRPC = GRPC{Enabled: true, TLS: g.TLS, Service: g.Service}
+	if len(g.Service) > 253 || !printable.MatchString(g.Service) {
+		p.invalid(path.Child("service"), g.Service, "must be up to 253 printable ASCII characters")
+	}
+	p.request(path, &v1alpha1.HTTPCheck{ServerName: g.ServerName, CA: g.CA, ClientCert: g.ClientCert, ClientKey: g.ClientKey, Headers: g.Headers}, c)
+	if !g.TLS && (g.CA != nil || g.ServerName != "") {
+		p.required(path.Child("tls"), "must be true for ca or serverName")
+	}
+}
+
+// request parses the fields that HTTP and gRPC checks have in common.
+func (p *parser) request(path *field.Path, h *v1alpha1.HTTPCheck, c *Check) {
 	c.CA = p.credential(path.Child("ca"), h.CA)
 	c.ClientCert = p.credential(path.Child("clientCert"), h.ClientCert)
 	c.ClientKey = p.credential(path.Child("clientKey"), h.ClientKey)
@@ -94,13 +149,30 @@ func (p *parser) httpCheck(path *field.Path, h *v1alpha1.HTTPCheck, c *Check) {
 	c.ServerName = h.ServerName
 	if h.ServerName != "" {
 		p.name(path.Child("serverName"), h.ServerName)
-		if !strings.HasPrefix(h.URL, "https://") {
-			p.forbidden(path.Child("serverName"), "needs an https URL")
+	}
+	c.Headers = p.headers(path.Child("headers"), h.Headers)
+}
+
+var (
+	headerName     = regexp.MustCompile(`^[-_.A-Za-z0-9]{1,64}$`)
+	printable      = regexp.MustCompile(`^[ -~]*$`)
+	framingHeaders = []string{"connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
+)
+
+func (p *parser) headers(path *field.Path, list []v1alpha1.Header) (headers Headers) {
+	for i, h := range atMost(p, path, list, 16) {
+		switch {
+		case !headerName.MatchString(h.Name):
+			p.invalid(path.Index(i).Child("name"), h.Name, "must be up to 64 letters, digits, '-', '_' and '.'")
+		case slices.Contains(framingHeaders, strings.ToLower(h.Name)):
+			p.invalid(path.Index(i).Child("name"), h.Name, "frames the request, and cannot be set")
+		case h.Value == "" || len(h.Value) > 1024 || !printable.MatchString(h.Value):
+			p.invalid(path.Index(i).Child("value"), field.OmitValueType{}, "must be from 1 to 1024 printable ASCII characters")
+		default:
+			headers += Headers(h.Name + ":" + h.Value + "\n")
 		}
 	}
-	if h.CA != nil && !strings.HasPrefix(h.URL, "https://") {
-		p.forbidden(path.Child("ca"), "needs an https URL")
-	}
+	return headers
 }
 
 var defaultPorts = map[string]uint16{"http": 80, "https": 443}

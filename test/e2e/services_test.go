@@ -20,7 +20,7 @@ import (
 const (
 	webImage = "localhost/web:lab"
 	// serviceVIP is the first address of the sample's pool.
-	serviceVIP = "10.200.1.0"
+	serviceVIP = "10.200.1.1"
 	serviceURL = "http://" + serviceVIP + "/"
 )
 

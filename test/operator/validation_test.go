@@ -96,12 +96,23 @@ var validationCases = []struct {
 	{vip, "$", "exactly one",
 		values(`services: {} | services: {includeExcludedNodes: true} | podCIDRs: true | serviceCIDRs: true, podCIDRs: false, addresses: [] | podCIDRs: true, healthChecks: [{tcp: {port: 1}}]`),
 		values(`podCIDRs: false | services: {}, podCIDRs: true | podCIDRs: true, serviceCIDRs: true | services: {}, addresses: [10.200.0.1], alwaysHealthy: true`)},
+	{vip, "services: {pools: $}", "pools", values(`[a, b.c] | []`), values(`[A] | [""] | ` + list(65, "p%d"))},
+	{vip, "services: {aggregate: true$}", "aggregate", values(`, pools: [a]`), values(` | , pools: [] | , pools: [a], selector: {}`)},
+	{vip, aCheck("grpc: {$}"), "grpc",
+		values(`port: 1 | port: 1, service: a.b/c, headers: [{name: a, value: b}] | port: 1, tls: true, serverName: a, ca: {file: /a}, clientCert: {file: /a}, clientKey: {file: /a}`),
+		values(`service: a | port: 65536 | port: 1, service: "a\n" | port: 1, ca: {file: /a} | port: 1, serverName: a | port: 1, tls: true, clientCert: {file: /a}, clientKey: {file: /a}`)},
+	{vip, aCheck("http: {url: 'http://localhost', headers: $}"), "headers",
+		values(`[{name: Host, value: a.example}, {name: x-a, value: "b: c"}] | []`),
+		values(`[{name: a}] | [{name: "a b", value: c}] | [{name: a, value: "b\r\nc: d"}] | [{name: a, value: "b\n"}] | [{name: Content-Length, value: "1"}] | ` + list(17, "{name: a%d, value: b}"))},
 	{vip, "services: {selector: $}", "selector", goodSelectors, badSelectors},
 
 	{pool, "cidrs: $", "cidrs",
-		values(`[10.200.1.0/24, "2001:db8::/64"] | [10.200.1.7/32] | [10.0.0.0/8] | ` + list(64, "10.200.%d.0/24")),
-		values(`null | [] | [10.200.1.7] | [10.200.1.7/24] | [10.200.1.1-10.200.1.9] | [0.0.0.0/0] | [8.0.0.0/7] | [127.0.0.0/8] | [224.0.0.0/24] | ["fe80::/64"] | ` +
+		values(`[10.200.1.0/24, "2001:db8::/64"] | [10.200.1.7/32] | [10.0.0.0/8] | [10.200.1.9-10.200.2.1, "2001:db8::1 - 2001:db8::9"] | [10.0.0.1-10.0.0.1] | ` + list(64, "10.200.%d.0/24")),
+		values(`null | [] | [10.200.1.7] | [10.200.1.7/24] | [10.200.1.1-9] | [10.200.2.1-10.200.1.9] | [10.0.0.1-11.0.0.1] | ["10.0.0.1-2001:db8::1"] | [127.0.0.1-127.0.0.2] | ` +
+			`[0.0.0.0/0] | [8.0.0.0/7] | [127.0.0.0/8] | [224.0.0.0/24] | ["fe80::/64"] | ` +
 			`["::ffff:10.0.0.0/120"] | [10.200.1.0/24, 10.200.1.0/25] | [10.200.1.0/24, 10.200.1.0/24] | ` + list(65, "10.200.%d.0/24"))},
+	{pool, "cidrs: [10.200.1.0/24], shareAcrossNamespaces: true, assignEdgeAddresses: true, priority: $", "priority", values(`1 | 1000000`), values(`0 | 1000001`)},
+	{pool, "cidrs: [10.200.1.0/24], serviceSelector: $", "serviceSelector", goodSelectors, badSelectors},
 	{pool, "cidrs: [10.200.1.0/24], autoAssign: false, namespaceSelector: $", "namespaceSelector", goodSelectors, badSelectors},
 }
 

@@ -37,9 +37,9 @@ func TestAllocation(t *testing.T) {
 	early := c.create("early", dualStack)
 	c.wantGrant(early, reason.NoPool)
 	c.Apply(advertise("api", "addresses: [10.200.1.1]", "alwaysHealthy: true") +
-		lab.Manifest("AddressPool", "open", "cidrs: [10.200.1.0/30, '2001:db8:ff:1::/64']") +
+		lab.Manifest("AddressPool", "open", "cidrs: [10.200.1.0-10.200.1.4, '2001:db8:ff:1::/64']") +
 		lab.Manifest("AddressPool", "gold", "cidrs: [10.200.2.0/24]", "namespaceSelector: {matchLabels: {tier: gold}}", "autoAssign: false"))
-	c.wantGrant(early, reason.Allocated, "10.200.1.0", "2001:db8:ff:1::")
+	c.wantGrant(early, reason.Allocated, "10.200.1.2", "2001:db8:ff:1::1")
 
 	t.Log("a full pool is told, and the next free address goes to who waits")
 	second, _ := c.expose("second")
@@ -50,7 +50,7 @@ func TestAllocation(t *testing.T) {
 	c.waitOutput("4/4 IPv4 used, 1 IPv6 used", "get", "addresspool", "open")
 	c.waitWhy("service/default/waiting", "has no address", "PoolExhausted: no IPv4 address is free in AddressPool open", "Add a CIDR")
 	c.delete(second)
-	c.wantGrant(waiting, reason.Allocated, "10.200.1.2")
+	c.wantGrant(waiting, reason.Allocated, "10.200.1.3")
 
 	t.Log("a tenant gets neither a static VIP nor another's pool")
 	tenant := c.tenant()
@@ -64,10 +64,26 @@ func TestAllocation(t *testing.T) {
 		c.wantGrant(svc, reason)
 	}
 	external := func(s *corev1.Service) { s.Spec.ExternalIPs = []string{"10.200.1.1"} }
-	apiserver.Eventually(t, "externalIPs are refused", func() error {
-		err := tenant.Create(t.Context(), newService("external", external), client.DryRunAll)
-		return lab.Expect(err != nil && strings.Contains(err.Error(), "anyvip-external-ips"), "got %v", err)
-	})
+	c.Apply(advertise("far", "addresses: ['2001:db8:aa::1']", "alwaysHealthy: true") + `
+---
+apiVersion: anyvip.dev/v1alpha1
+kind: BGPNodeState
+metadata: {name: n1}
+status: {node: n1, version: v, vips: [{advertisement: from-a-file, address: 10.200.9.9, state: Announced}]}`)
+	tryExternal := func(ip string) error {
+		return tenant.Create(t.Context(), newService("external", func(s *corev1.Service) { s.Spec.ExternalIPs = []string{ip} }), client.DryRunAll)
+	}
+	for _, ip := range []string{"10.200.1.1", "10.200.2.200", "2001:db8:aa::1", "10.200.9.9"} {
+		apiserver.Eventually(t, ip+" is refused as an externalIP", func() error {
+			err := tryExternal(ip)
+			return lab.Expect(err != nil && strings.Contains(err.Error(), "ClusterRole anyvip-external-ips"), "got %v", err)
+		})
+	}
+	for ip, allowed := range map[string]bool{"192.0.2.9": true, "10.200.1.5": true, "2001:db8:aa::2": true, "010.200.1.1": false, "::ffff:10.200.1.1": false} {
+		if err := tryExternal(ip); (err == nil) != allowed {
+			t.Errorf("the externalIP %s: %v", ip, err)
+		}
+	}
 	approved := c.create("approved", func(s *corev1.Service) {
 		s.Spec.LoadBalancerClass, s.Spec.ExternalIPs = new("other/lb"), []string{"192.0.2.7"}
 	})
@@ -82,15 +98,15 @@ func TestAllocation(t *testing.T) {
 	t.Log("nothing moves when the pools change under another leader")
 	c.waitWhy("service/default/classless", "OtherClass")
 	c.manager.Stop(syscall.SIGTERM)
-	c.Apply(lab.Manifest("AddressPool", "open", "cidrs: [10.200.1.0/31, 10.200.3.0/24, '2001:db8:ff:1::/64']"))
+	c.Apply(lab.Manifest("AddressPool", "open", "cidrs: [10.200.1.0/30, 10.200.3.0/24, '2001:db8:ff:1::/64']"))
 	c.startManager("--default-load-balancer")
-	c.wantGrant(classless, reason.Allocated, "10.200.3.0")
-	c.wantGrant(third, reason.AddressNotAllowed, "10.200.1.3")
-	c.wantGrant(early, reason.Allocated, "10.200.1.0", "2001:db8:ff:1::")
+	c.wantGrant(classless, reason.Allocated, "10.200.3.1")
+	c.wantGrant(third, reason.AddressNotAllowed, "10.200.1.4")
+	c.wantGrant(early, reason.Allocated, "10.200.1.2", "2001:db8:ff:1::1")
 
 	t.Log("a new static VIP takes its address")
-	c.Apply(advertise("ingress", "addresses: [10.200.1.3]", "alwaysHealthy: true"))
-	c.wantGrant(third, reason.Allocated, "10.200.3.1")
+	c.Apply(advertise("ingress", "addresses: [10.200.1.4]", "alwaysHealthy: true"))
+	c.wantGrant(third, reason.Allocated, "10.200.3.2")
 
 	t.Log("a Service that is no longer a load balancer keeps no trace")
 	c.Admin.MustKubectl("", "patch", "service", "third", "--patch", `{"spec":{"type":"ClusterIP"}}`)
@@ -99,7 +115,25 @@ func TestAllocation(t *testing.T) {
 		lab.Must(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(third), &svc))
 		return lab.Expect(len(svc.Labels)+len(svc.Status.Conditions) == 0, "it has %v and %v", svc.Labels, svc.Status)
 	})
-	c.wantGrant(c.create("next"), reason.Allocated, "10.200.3.1")
+	c.wantGrant(c.create("next"), reason.Allocated, "10.200.3.2")
+}
+
+func TestTheClustersOwnAddressesAreNeverGiven(t *testing.T) {
+	t.Parallel()
+	c := startControl(t)
+	c.manager.Stop(syscall.SIGTERM)
+	c.Apply(`
+{apiVersion: v1, kind: Node, metadata: {name: n1}, spec: {podCIDRs: [10.244.1.0/24]}, status: {addresses: [{type: InternalIP, address: 10.1.0.2}]}}
+` + lab.Manifest("BGPPeer", "tor", "address: 10.1.0.1", "localASN: 65101") +
+		lab.Manifest("AddressPool", "careless", "cidrs: [10.96.0.0/24, 10.244.1.0/24, 10.1.0.1-10.1.0.3]"))
+	// Some controllers put the nodes' addresses in a Service's status.
+	web := c.create("web", func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("old/lb") })
+	web.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "10.1.0.2"}}
+	lab.Must(t, c.Client.Status().Update(t.Context(), web))
+	c.startManager("--load-balancer-class=old/lb")
+	c.wantGrant(web, reason.Allocated, "10.1.0.3")
+	c.waitOutput("10.1.0.2 is a node's", "get", "events", "--field-selector=involvedObject.name=web,type=Warning")
+	c.wantGrant(c.create("next"), reason.PoolExhausted)
 }
 
 // tenant may write Services in the default namespace.

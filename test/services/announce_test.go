@@ -141,8 +141,13 @@ func (s *scene) policies() {
 	_, near := s.expose("local", local)
 	_, far := s.expose("cluster")
 	s.waitOutput("cluster", "get", "services", "--selector", v1alpha1.ServiceLabel)
+	s.waitAnnounced("local", "False NoEndpoints")
+	s.waitAnnounced("web", "True Announced: announced from 2 nodes")
 	s.manager.Stop(syscall.SIGTERM)
+	defer s.waitAnnounced("local", "True Announced: announced from 1 node")
 	defer s.startManager()
+	// A tool rewrites the Services, and no manager is there to put its label back.
+	s.Admin.MustKubectl("", "label", "service", "local", "cluster", v1alpha1.ServiceLabel+"-")
 	for _, step := range []struct {
 		pods           []pod
 		local, cluster []string
@@ -159,7 +164,9 @@ func (s *scene) policies() {
 		s.leaf.WaitVia(near, step.local...)
 		s.leaf.WaitVia(far, step.cluster...)
 	}
-	s.waitWhy("service/default/local", "1/2 nodes announcing", `n1 .*NoLocalEndpoints`, `n2 .*ready endpoints here: 1`)
+	for _, subject := range []string{"service/default/local", "svc/local", "-n default service local", "Services/local --namespace=default", near} {
+		s.waitWhy(subject, "Service default/local has", "1/2 nodes announcing", `n1 .*NoLocalEndpoints`, `n2 .*ready endpoints here: 1`)
+	}
 
 	// The only pod moves in one step, and the address is never without a route.
 	changes := s.leaf.Watch(near)
@@ -238,6 +245,7 @@ func (s *scene) exclusion() {
 	const all = "services: {includeExcludedNodes: true}"
 	s.Apply(advertise("services", "services: {includeExcludedNodes: true, selector: {matchLabels: {tier: public}}}", "preferredNodes: [n2]", "communities: ['65000:7']"))
 	s.waitWhy("service/default/web", "NoAdvertisement")
+	s.waitAnnounced("web", "False NoAdvertisement")
 	s.Admin.MustKubectl("", "label", "service", "web", "tier=public")
 	s.fabric.Until("both nodes announce", func() bool { return len(s.leaf.Paths(s.web)) == 2 })
 	s.leaf.WaitVia(s.web, "n2")
@@ -253,6 +261,7 @@ func (s *scene) exclusion() {
 	pods := s.steady("10.244.2.0/24")
 	s.anyvip("drain", "n2", "--timeout=1m")
 	s.n2.waitEntry("services", v1alpha1.VIPWithdrawn, reason.NodeDrained)
+	s.waitAnnounced("web", "announced from 1 node")
 	s.leaf.WaitVia(s.web, "n1")
 	s.leaf.WaitVia(apiserver.ServiceCIDR, "n1")
 	s.anyvip("undrain", "n2")

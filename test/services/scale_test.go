@@ -56,7 +56,7 @@ func (c *crowd) grow(size int) {
 			if err := c.Client.Create(ctx, svc); err != nil {
 				return err
 			}
-			service.Grant{Addresses: []netip.Addr{addr}}.Write(svc)
+			service.Grant{Addresses: []netip.Addr{addr}, Origins: map[netip.Addr]string{addr: "default"}}.Write(svc)
 			return c.Client.Status().Update(ctx, svc)
 		})
 	}

@@ -115,9 +115,15 @@ func (c *control) expose(name string, options ...option) (*corev1.Service, strin
 func (c *control) waitWhy(subject string, patterns ...string) {
 	c.t.Helper()
 	apiserver.Eventually(c.t, "why explains "+subject, func() error {
-		out := c.anyvip("why", subject)
+		out := c.anyvip(append([]string{"why"}, strings.Fields(subject)...)...)
 		return lab.Expect(!slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile(p).MatchString(out) }), "want %q in:\n%s", patterns, out)
 	})
+}
+
+// waitAnnounced waits until a Service's condition Announced, as "STATUS REASON: MESSAGE", contains want.
+func (c *control) waitAnnounced(name, want string) {
+	c.t.Helper()
+	c.waitOutput(want, "get", "service", name, "-o", `jsonpath={range .status.conditions[?(@.type=="anyvip.dev/Announced")]}{.status} {.reason}: {.message}{end}`)
 }
 
 // anyvip runs the CLI as the administrator. It must succeed.
@@ -170,7 +176,7 @@ func newSite(t testing.TB, router lab.Router, nodes int, peerSpec ...string) *si
 	api := newSlice("kubernetes", true, s.nodes[0].pod(ready))
 	api.Ports[0].Name, api.Ports[0].Port, api.Labels = new("https"), new(int32(6443)), map[string]string{discoveryv1.LabelServiceName: "kubernetes"}
 	lab.Must(t, s.Client.Create(t.Context(), api))
-	s.Apply(s.fabric.Peers(peerSpec...) + lab.Manifest("AddressPool", "default", "cidrs: ["+poolCIDR+", '"+poolCIDR6+"']") + advertise("services", "services: {}"))
+	s.Apply(s.fabric.Peers(peerSpec...) + lab.Manifest("AddressPool", "default", "cidrs: ["+poolCIDR+", '"+poolCIDR6+"']", "assignEdgeAddresses: true") + advertise("services", "services: {}"))
 	return s
 }
 
@@ -224,7 +230,7 @@ func newSlice(name string, is4 bool, pods ...pod) *discoveryv1.EndpointSlice {
 	slice := &discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: metav1.NamespaceDefault, Name: name,
-			Labels: map[string]string{discoveryv1.LabelServiceName: name, v1alpha1.ServiceLabel: "true"},
+			Labels: map[string]string{discoveryv1.LabelServiceName: name},
 		},
 		AddressType: discoveryv1.AddressTypeIPv4,
 		Ports:       []discoveryv1.EndpointPort{{Port: new(int32(podPort))}},

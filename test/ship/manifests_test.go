@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/diff"
@@ -114,7 +115,9 @@ func checkValues(t *testing.T, dist string, api *apiserver.Server) {
 	values := write(t, t.TempDir(), "values.yaml", `
 image: mirror.example.com/anyvip:v9
 imagePullSecrets: [{name: pull}]
-manager: {nodeSelector: {infra: "true"}, tolerations: [{operator: Exists}], resources: {limits: {memory: 1Gi}}, extraArgs: [--agent-max-surge=10%]}
+agent: {nodeSelector: {edge: "true"}, tolerations: [], resources: {requests: {cpu: 1}}, priorityClassName: high,
+  affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: rack, operator: Exists}]}]}}}}
+manager: {replicas: 2, nodeSelector: {infra: "true"}, tolerations: [{operator: Exists}], resources: {limits: {memory: 1Gi}}, extraArgs: [--agent-max-surge=10%]}
 monitoring: {enabled: true, labels: {release: prometheus}}
 baremetal: {enabled: true, storage: 1Ti, storageClassName: fast}`)
 	stream := render(t, dist, "--namespace=default", "--values="+values)
@@ -125,7 +128,7 @@ baremetal: {enabled: true, storage: 1Ti, storageClassName: fast}`)
 	for name, wants := range map[string][]string{
 		"Deployment/anyvip-manager": {
 			`"mirror.example.com/anyvip:v9"`, `"imagePullSecrets":[{"name":"pull"}]`, `"nodeSelector":{"infra":"true"}`,
-			`"tolerations":[{"operator":"Exists"}]`, `"resources":{"limits":{"memory":"1Gi"}}`, `,"--agent-max-surge=10%"]`,
+			`"tolerations":[{"operator":"Exists"}]`, `"resources":{"limits":{"memory":"1Gi"}}`, `,"--agent-max-surge=10%"]`, `"replicas":2`,
 		},
 		"Deployment/anyvip-baremetal":         {`"mirror.example.com/anyvip:v9"`, `"imagePullSecrets":[{"name":"pull"}]`},
 		"PersistentVolumeClaim/anyvip-images": {`"storage":"1Ti"`, `"storageClassName":"fast"`},
@@ -142,9 +145,25 @@ baremetal: {enabled: true, storage: 1Ti, storageClassName: fast}`)
 			api.Admin.MustKubectl(string(got), "create", "--dry-run=server", "-f", "-")
 		}
 	}
+	checkAgentPod(t, api, objects["Deployment/anyvip-manager"])
 	if out, err := helmTemplate(t, dist, "--set=monitoring.enable=true").CombinedOutput(); err == nil || !strings.Contains(string(out), "enable") {
 		t.Errorf("a misspelt value gave: %.200s", out)
 	}
+}
+
+// checkAgentPod gives a manager the setting that the chart has put in its Deployment.
+func checkAgentPod(t *testing.T, api *apiserver.Server, deployment any) {
+	env := release.At(deployment, "spec", "template", "spec", "containers", 0, "env").([]any)
+	setting := env[len(env)-1]
+	wantEqual(t, "the variable", release.At(setting, "name"), "AGENT_POD")
+	manager := api.RunManager(lab.Binary(t, "anyvip-manager"), "--agent-pod", release.At(setting, "value").(string))
+	defer manager.Stop(syscall.SIGTERM)
+	const want = `{"edge":"true","kubernetes.io/os":"linux"} [] {"requests":{"cpu":"1"}} high rack`
+	apiserver.Eventually(t, "the DaemonSet has the values", func() error {
+		got, err := api.Admin.Kubectl("", "get", "--namespace=anyvip-system", "daemonset/anyvip-agent", "-o",
+			"jsonpath={range .spec.template.spec}{.nodeSelector} [{.tolerations}] {.containers[0].resources} {.priorityClassName} {.affinity..key}{end}")
+		return lab.Expect(got == want, "it has %s: %v", got, err)
+	})
 }
 
 func checkOLM(t *testing.T, dist string, api *apiserver.Server) {

@@ -66,10 +66,10 @@ spec: {type: LoadBalancer, loadBalancerClass: %[3]s, ports: [{port: 80}]}
 ---
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
-metadata: {name: s%[1]d, namespace: default, labels: {kubernetes.io/service-name: s%[1]d, %[4]s: ""}}
+metadata: {name: s%[1]d, namespace: default, labels: {kubernetes.io/service-name: s%[1]d}}
 addressType: IPv4
 endpoints: [{addresses: [10.244.0.1], nodeName: n1, conditions: {ready: true}}]
-`, n, v1alpha1.ServiceAddressesAnnotation, v1alpha1.LoadBalancerClass, v1alpha1.ServiceLabel)
+`, n, v1alpha1.ServiceAddressesAnnotation, v1alpha1.LoadBalancerClass)
 }
 
 func TestRunningInstall(t *testing.T) {

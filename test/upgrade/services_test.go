@@ -43,10 +43,12 @@ func allocateWithTheRelease(t *testing.T) (c *cluster, agent *lab.Agent, check f
 		return lab.Manifest("AddressPool", name, "cidrs: ["+cidr+"]", "autoAssign: false")
 	}
 	c.api.Apply(pool("blue", "10.200.65.0/24") + pool("moved", "10.200.66.0/24"))
-	// A manager that allocated anew would give "plain" the lower address that "gone" leaves free.
+	// A manager that allocated anew would give "high" the lower address that "also-gone" leaves free.
 	c.expose("gone", "", "Allocated: 10.200.64.0")
 	c.expose("plain", "", "Allocated: 10.200.64.1")
-	c.kubectl("delete", "service", "gone")
+	c.expose("also-gone", "", "Allocated: 10.200.64.2")
+	c.expose("high", "", "Allocated: 10.200.64.3")
+	c.kubectl("delete", "service", "gone", "also-gone")
 	c.expose("named", "anyvip.dev/pool: blue", "Allocated: 10.200.65.0 from AddressPool blue")
 	c.expose("waiting", "anyvip.dev/pool: missing", "NoPool: ")
 	// A manager that forgot the pool of "kept" would move it into the pool's new network.
@@ -73,9 +75,10 @@ func (c *cluster) upgradeManager() {
 	before := c.kubectl("get", "services", "-o", "jsonpath="+releasedStatusPath)
 	c.runManager(today)
 	for service, record := range map[string]string{
-		"plain":   `{"addresses":["10.200.64.1"],"allocatedDigest"`,
-		"named":   `{"addresses":["10.200.65.0"],"pool":"blue","allocatedDigest"`,
+		"plain":   `{"addresses":["10.200.64.1"],"origins":{"10.200.64.1":"default"},"allocatedDigest"`,
+		"named":   `{"addresses":["10.200.65.0"],"pool":"blue","origins":{"10.200.65.0":"blue"},"allocatedDigest"`,
 		"kept":    `{"addresses":["10.200.66.0"],"pool":"moved","fault":{"reason":"AddressNotAllowed"`,
+		"high":    `{"addresses":["10.200.64.3"]`,
 		"waiting": `{"fault":{"reason":"NoPool"`,
 	} {
 		waitField(c.t, c.api, "service/"+service, recordPath, record)
@@ -85,8 +88,8 @@ func (c *cluster) upgradeManager() {
 	}
 
 	// The running agent, of either version, reads what today's manager gives a new Service.
-	c.expose("new", "", "Allocated: 10.200.64.0")
-	c.waitServed("10.200.64.0")
+	c.expose("new", "", "Allocated: 10.200.64.2")
+	c.waitServed("10.200.64.2")
 	// That Service's Event comes after any that the records have caused.
 	var subjects []string
 	c.fabric.Until("the new Service has an Event", func() bool {
@@ -111,8 +114,8 @@ func (c *cluster) rollManagerBackAndForth() {
 	c.runManager(released)
 	c.kubectl("annotate", "service", "new", "anyvip.dev/pool=blue")
 	c.waitAllocated("new", "Allocated: 10.200.65.1 from AddressPool blue")
-	waitField(c.t, c.api, "service/new", recordPath, `{"addresses":["10.200.64.0"]`)
-	c.leaf.WaitVia("10.200.64.0")
+	waitField(c.t, c.api, "service/new", recordPath, `{"addresses":["10.200.64.2"]`)
+	c.leaf.WaitVia("10.200.64.2")
 	check := c.keepServed("10.200.65.1")
 
 	c.runManager(today)

@@ -60,6 +60,11 @@ spec:
             description: AddressPoolSpec says which addresses Services may have, and
               which Services.
             properties:
+              assignEdgeAddresses:
+                description: |-
+                  AssignEdgeAddresses also gives out IPv4 addresses that end in .0 or .255, and the first
+                  address of an IPv6 network. Otherwise only a Service that asks for such an address gets it.
+                type: boolean
               autoAssign:
                 default: true
                 description: |-
@@ -68,17 +73,30 @@ spec:
                 type: boolean
               cidrs:
                 description: |-
-                  CIDRs are up to 64 IPv4 or IPv6 networks. Every address in them is usable,
-                  the first and last too.
+                  CIDRs are up to 64 IPv4 or IPv6 networks, such as 10.200.1.0/24, or ranges,
+                  such as 10.200.2.10-10.200.2.99.
                 items:
-                  maxLength: 49
+                  maxLength: 93
                   type: string
                   x-kubernetes-validations:
                   - message: must be a routable network no larger than a /8, such
                       as 10.200.1.0/24, with no host bits set; one address is a /32
                       or /128
-                    rule: isCIDR(self) && cidr(self) == cidr(self).masked() && cidr(self).ip().isGlobalUnicast()
-                      && cidr(self).prefixLength() >= 8
+                    rule: self.contains("-") || isCIDR(self) && cidr(self) == cidr(self).masked()
+                      && cidr(self).ip().isGlobalUnicast() && cidr(self).prefixLength()
+                      >= 8
+                  - message: must be a range of two whole routable addresses within
+                      one /8, such as 10.200.1.10-10.200.1.99
+                    rule: '!self.contains("-") || self.matches("^ *[^ -]+ *- *[^ -]+
+                      *$") && isIP(self.find("[^ -]+")) && isIP(self.trim().find("[^
+                      -]+$")) && ip(self.find("[^ -]+")).isGlobalUnicast() && ip(self.trim().find("[^
+                      -]+$")).isGlobalUnicast() && cidr(self.find("[^ -]+") + "/8").containsIP(ip(self.trim().find("[^
+                      -]+$")))'
+                  - message: ends before it begins
+                    rule: '!self.matches(r"^ *[0-9.]{7,15} *- *[0-9.]{7,15} *$") ||
+                      [self.findAll("[0-9]{1,3}", 8)].all(n, size(n) < 8 || (int(n[5])
+                      - int(n[1])) * 65536 + (int(n[6]) - int(n[2])) * 256 + int(n[7])
+                      >= int(n[3]))'
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -133,6 +151,65 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              priority:
+                description: |-
+                  Priority, from 1 to 1000000, orders the pools that a Service could get an address from. The
+                  lowest number is tried first, and pools with no priority last.
+                format: int32
+                maximum: 1000000
+                minimum: 1
+                type: integer
+              serviceSelector:
+                description: ServiceSelector picks, by their labels, the Services
+                  that may use the pool. Left out, all may.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              shareAcrossNamespaces:
+                description: ShareAcrossNamespaces lets Services of different namespaces
+                  share an address, if they have the same sharing key.
+                type: boolean
             required:
             - cidrs
             type: object
@@ -204,7 +281,8 @@ spec:
                 description: IPv4 counts the pool's IPv4 addresses, if it has any.
                 properties:
                   free:
-                    description: Free are the rest. Each CIDR counts for 2^40 at most.
+                    description: Free can still be given out. Each network counts
+                      for 2^40 at most.
                     format: int64
                     type: integer
                   used:
@@ -220,7 +298,8 @@ spec:
                 description: IPv6 counts the pool's IPv6 addresses, if it has any.
                 properties:
                   free:
-                    description: Free are the rest. Each CIDR counts for 2^40 at most.
+                    description: Free can still be given out. Each network counts
+                      for 2^40 at most.
                     format: int64
                     type: integer
                   used:

@@ -116,7 +116,7 @@ spec:
                   to announce.
                 items:
                   description: HealthCheck probes a backend on the node itself. Set
-                    exactly one of http and tcp.
+                    exactly one of http, tcp and grpc.
                   properties:
                     failureThreshold:
                       description: |-
@@ -126,6 +126,172 @@ spec:
                       maximum: 1000
                       minimum: 1
                       type: integer
+                    grpc:
+                      description: GRPC passes when the standard health service answers
+                        SERVING.
+                      properties:
+                        ca:
+                          description: CA verifies the server.
+                          properties:
+                            file:
+                              description: |-
+                                File is an absolute path that the agent can read. Agents of the DaemonSet
+                                see only the host's /etc/anyvip.
+                              maxLength: 512
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path
+                                rule: self == "" || self.startsWith("/")
+                            secretRef:
+                              description: SecretRef names a key of a Secret.
+                              properties:
+                                key:
+                                  description: Key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                  type: string
+                                name:
+                                  description: Name of the Secret.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of file and secretRef
+                            rule: (self.?file.orValue("") != "") != has(self.secretRef)
+                        clientCert:
+                          description: ClientCert is a PEM certificate to present.
+                            It needs ca and clientKey.
+                          properties:
+                            file:
+                              description: |-
+                                File is an absolute path that the agent can read. Agents of the DaemonSet
+                                see only the host's /etc/anyvip.
+                              maxLength: 512
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path
+                                rule: self == "" || self.startsWith("/")
+                            secretRef:
+                              description: SecretRef names a key of a Secret.
+                              properties:
+                                key:
+                                  description: Key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                  type: string
+                                name:
+                                  description: Name of the Secret.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of file and secretRef
+                            rule: (self.?file.orValue("") != "") != has(self.secretRef)
+                        clientKey:
+                          description: ClientKey is the PEM key of clientCert.
+                          properties:
+                            file:
+                              description: |-
+                                File is an absolute path that the agent can read. Agents of the DaemonSet
+                                see only the host's /etc/anyvip.
+                              maxLength: 512
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path
+                                rule: self == "" || self.startsWith("/")
+                            secretRef:
+                              description: SecretRef names a key of a Secret.
+                              properties:
+                                key:
+                                  description: Key within the Secret.
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                  type: string
+                                name:
+                                  description: Name of the Secret.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of file and secretRef
+                            rule: (self.?file.orValue("") != "") != has(self.secretRef)
+                        headers:
+                          description: Headers, up to 16, are sent as the call's metadata.
+                          items:
+                            description: Header is one header of a check's request.
+                            properties:
+                              name:
+                                description: Name is any but those that frame the
+                                  request, such as Content-Length.
+                                maxLength: 64
+                                pattern: ^[-_.A-Za-z0-9]+$
+                                type: string
+                                x-kubernetes-validations:
+                                - message: frames the request, and cannot be set
+                                  rule: '!(self.lowerAscii() in ["connection", "content-length",
+                                    "keep-alive", "te", "trailer", "transfer-encoding",
+                                    "upgrade"])'
+                              value:
+                                description: Value is up to 1024 printable ASCII characters.
+                                maxLength: 1024
+                                pattern: ^[ -~]+$
+                                type: string
+                            required:
+                            - name
+                            - value
+                            type: object
+                          maxItems: 16
+                          type: array
+                        port:
+                          description: Port to connect to.
+                          format: int32
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        serverName:
+                          description: ServerName must be a name in the server's certificate,
+                            even with no ca.
+                          maxLength: 253
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                          type: string
+                        service:
+                          description: Service is the name to ask about. Left out,
+                            it is the server as a whole.
+                          maxLength: 253
+                          pattern: ^[ -~]*$
+                          type: string
+                        tls:
+                          description: TLS encrypts the connection. The server is
+                            verified only if there is a ca.
+                          type: boolean
+                      required:
+                      - port
+                      type: object
+                      x-kubernetes-validations:
+                      - message: clientCert and clientKey go together
+                        rule: has(self.clientCert) == has(self.clientKey)
+                      - fieldPath: .ca
+                        message: credentials are sent only to a server that ca verifies
+                        rule: has(self.ca) || !has(self.clientCert)
+                      - fieldPath: .tls
+                        message: must be true for ca or serverName
+                        rule: self.?tls.orValue(false) || !has(self.ca) && self.?serverName.orValue("")
+                          == ""
                     http:
                       description: HTTP passes on a status from 200 to 299. Redirects
                         are not followed.
@@ -232,6 +398,35 @@ spec:
                           x-kubernetes-validations:
                           - message: set exactly one of file and secretRef
                             rule: (self.?file.orValue("") != "") != has(self.secretRef)
+                        headers:
+                          description: |-
+                            Headers, up to 16, are sent with the request. Host changes the name that is asked for, and not
+                            where the request goes. Whoever can read the object can read them: a secret belongs in token.
+                          items:
+                            description: Header is one header of a check's request.
+                            properties:
+                              name:
+                                description: Name is any but those that frame the
+                                  request, such as Content-Length.
+                                maxLength: 64
+                                pattern: ^[-_.A-Za-z0-9]+$
+                                type: string
+                                x-kubernetes-validations:
+                                - message: frames the request, and cannot be set
+                                  rule: '!(self.lowerAscii() in ["connection", "content-length",
+                                    "keep-alive", "te", "trailer", "transfer-encoding",
+                                    "upgrade"])'
+                              value:
+                                description: Value is up to 1024 printable ASCII characters.
+                                maxLength: 1024
+                                pattern: ^[ -~]+$
+                                type: string
+                            required:
+                            - name
+                            - value
+                            type: object
+                          maxItems: 16
+                          type: array
                         serverName:
                           description: |-
                             ServerName must be a name in the https server's certificate, even with no
@@ -336,8 +531,9 @@ spec:
                           && duration(string(self)) <= duration("1m")
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of http and tcp
-                    rule: has(self.http) != has(self.tcp)
+                  - message: set exactly one of http, tcp and grpc
+                    rule: '[has(self.http), has(self.tcp), has(self.grpc)].exists_one(x,
+                      x)'
                 maxItems: 8
                 type: array
               localPreference:
@@ -466,11 +662,26 @@ spec:
                 description: Services announces the addresses of LoadBalancer Services,
                   as their endpoints allow.
                 properties:
+                  aggregate:
+                    description: |-
+                      Aggregate announces the pools as whole prefixes. Only Services with
+                      externalTrafficPolicy Local then have host routes.
+                    type: boolean
                   includeExcludedNodes:
                     description: |-
                       IncludeExcludedNodes announces from nodes that have the label
                       node.kubernetes.io/exclude-from-external-load-balancers too.
                     type: boolean
+                  pools:
+                    description: |-
+                      Pools names up to 64 AddressPools, whose addresses only the advertisements that name
+                      them announce. Left out, it stands for every pool that no advertisement names.
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 64
+                    type: array
                   selector:
                     description: Selector picks Services by their labels. Left out,
                       all.
@@ -519,6 +730,15 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .aggregate
+                  message: needs pools
+                  rule: '!self.?aggregate.orValue(false) || has(self.pools) && size(self.pools)
+                    > 0'
+                - fieldPath: .aggregate
+                  message: draws the traffic of all the pools' Services, so it cannot
+                    have a selector
+                  rule: '!self.?aggregate.orValue(false) || !has(self.selector)'
               standby:
                 description: Standby, from 0 to 4, makes the route less preferred
                   than any with a lower number.

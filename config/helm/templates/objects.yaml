@@ -25,6 +25,8 @@
   {{- $_ := set $container "image" $v.image }}
   {{- with $v.imagePullSecrets }}{{ $_ := set $pod "imagePullSecrets" . }}{{ end }}
   {{- if eq $part "default" }}
+    {{- if and (hasKey $v.manager "replicas") (ne (int $v.manager.replicas) 1) }}{{ $_ := set $o.spec "replicas" (int $v.manager.replicas) }}{{ end }}
+    {{- with $v.agent }}{{ $_ := set $container "env" (append $container.env (dict "name" "AGENT_POD" "value" (toJson .))) }}{{ end }}
     {{- with $v.manager.nodeSelector }}{{ $_ := set $pod "nodeSelector" . }}{{ end }}
     {{- with $v.manager.tolerations }}{{ $_ := set $pod "tolerations" . }}{{ end }}
     {{- with $v.manager.resources }}{{ $_ := set $container "resources" . }}{{ end }}

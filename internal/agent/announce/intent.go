@@ -17,6 +17,8 @@ type Intent struct {
 	// Weight is the node's share of the traffic, or 0 for an equal share.
 	Weight int
 	Step   Step
+	// Covered is true if the node serves the address, but a shorter prefix draws its traffic. It needs no route of its own.
+	Covered bool
 }
 
 // EffectiveRank is the rank that the intent has at its step.

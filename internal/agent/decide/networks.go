@@ -24,8 +24,11 @@ func (r *serviceRoutes) networksOf(adv *spec.Advertisement) []netip.Prefix {
 	return *r.serviceCIDRs
 }
 
-// readyNetworksOf leaves out the networks that the node cannot forward yet.
+// readyNetworksOf leaves out the networks that the node cannot forward yet. For Services, it returns their aggregate.
 func (r *serviceRoutes) readyNetworksOf(adv *spec.Advertisement) []netip.Prefix {
+	if a := r.aggregates[adv.Name]; a != nil {
+		return a.announced
+	}
 	if adv.ServiceCIDRs && !r.proxyReady() {
 		return nil
 	}
@@ -36,6 +39,9 @@ func (r *serviceRoutes) networkIntents() map[netip.Prefix][]announce.Intent {
 	intents := map[netip.Prefix][]announce.Intent{}
 	for _, adv := range r.sets {
 		if intent, ok := r.base[adv.Name]; ok {
+			if a := r.aggregates[adv.Name]; a != nil {
+				intent.Step = max(intent.Step, a.step)
+			}
 			for _, network := range r.readyNetworksOf(adv) {
 				intents[network] = bestFirst(append(intents[network], intent))
 			}

@@ -29,6 +29,8 @@ type RouteMemory struct {
 	Canary       netip.AddrPort         `json:"canary,omitzero"`
 	Services     map[netip.Addr][]Offer `json:"services,omitempty"`
 	ServiceCIDRs []netip.Prefix         `json:"serviceCIDRs,omitempty"`
+	// Aggregates has the prefixes that each advertisement announced for its pools.
+	Aggregates map[string][]netip.Prefix `json:"aggregates,omitempty"`
 }
 
 // inheritance is the state of taking over the previous agent's routes, and of leaving them to the next.
@@ -45,7 +47,7 @@ type inheritance struct {
 func inherit(start Start) inheritance {
 	i := inheritance{previous: *start.Memory.Routes}
 	i.previous.Services = maps.Clone(i.previous.Services)
-	if len(i.previous.Services)+len(i.previous.ServiceCIDRs) > 0 {
+	if len(i.previous.Services)+len(i.previous.ServiceCIDRs)+len(i.previous.Aggregates) > 0 {
 		i.proxyWasReady, i.remembered = true, true
 		i.rememberAt = start.Now.Add(knownWithin)
 	}
@@ -90,6 +92,9 @@ func (r *serviceRoutes) forgetUnclaimed() {
 	if !r.servesServices() {
 		r.previous.Services = nil
 	}
+	if !r.servesServices() || r.catalog.Listed() {
+		r.previous.Aggregates = nil
+	}
 	if !r.servesServiceCIDRs() {
 		r.previous.ServiceCIDRs = nil
 	}
@@ -111,9 +116,18 @@ func (r *serviceRoutes) toRemember(phase Phase) *RouteMemory {
 	}
 	r.rememberAt, r.remembered = time.Time{}, true
 	m := &RouteMemory{
-		Boot:     r.previous.Boot,
-		Canary:   cmp.Or(r.proxy.Canary, r.previous.Canary),
-		Services: make(map[netip.Addr][]Offer, len(r.offers)),
+		Boot:       r.previous.Boot,
+		Canary:     r.previous.Canary,
+		Aggregates: map[string][]netip.Prefix{},
+		Services:   make(map[netip.Addr][]Offer, len(r.offers)),
+	}
+	if r.proxy.Started {
+		m.Canary = r.proxy.Canary
+	}
+	for name, a := range r.aggregates {
+		if len(a.announced) > 0 {
+			m.Aggregates[name] = a.announced
+		}
 	}
 	maps.Copy(m.Services, r.previous.Services)
 	for addr, offers := range r.offers {

@@ -19,6 +19,8 @@ const (
 	// reportHeldAfter is how long an address must be held to be reported. Each is held for
 	// a moment, and each report is a write to the API by every node.
 	reportHeldAfter = 5 * time.Second
+	// relistInterval is how often the held addresses are looked through.
+	relistInterval = time.Second
 	// otherProxy is the label of a Service that kube-proxy leaves to some other proxy.
 	otherProxy = "service.kubernetes.io/service-proxy-name"
 )
@@ -73,21 +75,25 @@ func (r *serviceRoutes) release(addr netip.Addr) {
 func (r *serviceRoutes) offersFor(addr netip.Addr) (offers []Offer, svc *service.Service) {
 	draining := false
 	for _, adv := range r.sets {
-		selected := r.catalog.Select(addr, adv.Services)
+		selected := r.catalog.Select(addr, adv, r.scope)
 		if len(selected) == 0 {
 			continue
 		}
 		if verdict := selected.On(r.node.Name); verdict.OK() {
 			svc = verdict.Service
-			offers = append(offers, Offer{Advertisement: adv.Name, Weight: max(adv.Weight, max(adv.Weight, 1)*verdict.LocalEndpoints)})
+			offers = append(offers, Offer{
+				Advertisement: adv.Name,
+				Weight:        max(adv.Weight, max(adv.Weight, 1)*verdict.LocalEndpoints),
+				Covered:       verdict.LocalEndpoints == 0 && r.isCovered(adv.Name, addr),
+			})
 			continue
 		}
-		i := slices.IndexFunc(r.offers[addr], func(o Offer) bool { return o.Advertisement == adv.Name })
+		i := slices.IndexFunc(r.offers[addr], func(o Offer) bool { return o.Advertisement == adv.Name && !o.Covered })
 		if i < 0 {
 			continue
 		}
 		if step, ok := r.drainLocal(addr); ok {
-			offers = append(offers, Offer{adv.Name, r.offers[addr][i].Weight, step})
+			offers = append(offers, Offer{Advertisement: adv.Name, Weight: r.offers[addr][i].Weight, Step: step})
 			draining = true
 		}
 	}
@@ -152,16 +158,16 @@ func (r *serviceRoutes) awaitedTargets() map[netip.Addr]ProxyTarget {
 	return r.lastAwaited
 }
 
-// listHeld lists the first few held addresses of each advertisement, once a second.
+// listHeld lists the first few held addresses of each advertisement, and notes the aggregates that cover any.
 func (r *serviceRoutes) listHeld() {
 	if len(r.held) == 0 {
-		r.heldLists = nil
+		r.heldLists, r.lagging = nil, nil
 		return
 	}
 	if !r.reached(r.relistAt) {
 		return
 	}
-	r.relistAt = r.now.Add(time.Second)
+	r.relistAt = r.now.Add(relistInterval)
 	r.wakeAt(r.relistAt)
 	var worthReporting []netip.Addr
 	for addr, held := range r.held {
@@ -170,9 +176,10 @@ func (r *serviceRoutes) listHeld() {
 		}
 	}
 	slices.SortFunc(worthReporting, netip.Addr.Compare)
-	r.heldLists = map[string][]v1alpha1.HeldAddress{}
+	r.heldLists, r.lagging = map[string][]v1alpha1.HeldAddress{}, map[string]bool{}
 	for _, addr := range worthReporting {
 		for _, o := range r.held[addr].offers {
+			r.lagging[o.Advertisement] = r.lagging[o.Advertisement] || o.Covered
 			if list := r.heldLists[o.Advertisement]; len(list) < v1alpha1.MaxHeld {
 				why := r.whyHeld(addr)
 				r.heldLists[o.Advertisement] = append(list, v1alpha1.HeldAddress{Address: addr.String(), Reason: why.Reason, Message: why.Message})

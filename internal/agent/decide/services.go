@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/agent/announce"
@@ -27,7 +30,14 @@ type serviceRoutes struct {
 
 	node     Node
 	nodeIP   netip.Addr
+	subnets  []netip.Prefix
 	reserved map[netip.Addr]string
+	// advertisements are all that are in force, on any node. With the pools they give the scope.
+	advertisements []spec.Advertisement
+	pools          *[]spec.Pool
+	scope          service.Scope
+	// replanned is true until the scope and the aggregates follow the latest plan.
+	replanned bool
 	// sets are the advertisements that the node serves, in order of name, and base has the
 	// intent of each that it announces.
 	sets []*spec.Advertisement
@@ -45,6 +55,9 @@ type serviceRoutes struct {
 	dirty  map[netip.Addr]bool // The addresses to judge again.
 	known  bool                // The routes are all there, or have been awaited long enough.
 
+	aggregates map[string]*aggregate // by advertisement
+	lagging    map[string]bool       // The advertisements whose aggregate covers an address that is held for long.
+
 	awaited, lastAwaited map[netip.Addr]ProxyTarget // The first is nil if held has changed.
 	heldLists            map[string][]v1alpha1.HeldAddress
 	relistAt             time.Time
@@ -58,6 +71,8 @@ type Offer struct {
 	Advertisement string        `json:"advertisement"`
 	Weight        int           `json:"weight,omitempty"`
 	Step          announce.Step `json:"-"`
+	// Covered is true if the advertisement's aggregate takes the place of the host route.
+	Covered bool `json:"covered,omitempty"`
 }
 
 // family is one IP family of one advertisement.
@@ -81,7 +96,8 @@ func newServiceRoutes(c *clock, start Start) *serviceRoutes {
 
 // replan takes in a new plan, and excludes from it what this agent cannot follow.
 func (r *serviceRoutes) replan(p *plan) {
-	r.node = p.config.Node
+	r.node, r.subnets = p.config.Node, subnetsOf(p.host)
+	r.advertisements, r.replanned = p.inForce.Advertisements, true
 	r.nodeIP = cmp.Or(r.node.IP, p.host.Primary(true), p.host.Primary(false))
 	r.routed = slices.ContainsFunc(p.sets, func(set RouteSet) bool { return set.ServiceCIDRs })
 	for i, set := range p.sets {
@@ -103,6 +119,7 @@ func (r *serviceRoutes) replan(p *plan) {
 // update takes in the news, and returns the intents of the Service addresses that may have changed.
 func (r *serviceRoutes) update(in Inputs, sets map[string]*served, loading bool) map[netip.Prefix][]announce.Intent {
 	everything := r.followSets(sets)
+	r.followPools(in.Services.Pools, everything)
 	if !r.servesServices() && !r.catalog.Empty() {
 		r.catalog = service.NewCatalog()
 	}
@@ -125,10 +142,11 @@ func (r *serviceRoutes) update(in Inputs, sets map[string]*served, loading bool)
 	if !r.known && !loading && len(r.dirty) == 0 {
 		r.known = r.complete() || r.reached(r.started.Add(knownWithin))
 	}
+	r.listHeld()
+	r.advanceAggregates()
 	if r.known {
 		r.forgetUnclaimed()
 	}
-	r.listHeld()
 	r.updateGuard(loading)
 	return changes
 }
@@ -148,6 +166,20 @@ func (r *serviceRoutes) followSets(served map[string]*served) bool {
 	changed := !slices.Equal(sets, r.sets) || !maps.Equal(base, r.base)
 	r.sets, r.base = sets, base
 	return changed
+}
+
+// followPools brings the scope and the aggregates up to date.
+func (r *serviceRoutes) followPools(latest *[]spec.Pool, setsChanged bool) {
+	if latest == r.pools && !r.replanned && !setsChanged {
+		return
+	}
+	r.pools, r.replanned = latest, false
+	scope := service.NewScope(r.advertisements, ptr.Deref(latest, nil))
+	if !reflect.DeepEqual(scope, r.scope) {
+		r.scope = scope
+		r.touchAll()
+	}
+	r.planAggregates()
 }
 
 func (r *serviceRoutes) servesServices() bool {
@@ -224,7 +256,7 @@ func (r *serviceRoutes) intents(prefix netip.Prefix) (intents []announce.Intent)
 	}
 	for _, o := range r.offers[prefix.Addr()] {
 		if intent, ok := r.base[o.Advertisement]; ok {
-			intent.Weight, intent.Step = o.Weight, max(intent.Step, o.Step)
+			intent.Weight, intent.Step, intent.Covered = o.Weight, max(intent.Step, o.Step), o.Covered
 			intents = append(intents, intent)
 		}
 	}
@@ -246,7 +278,9 @@ func (r *serviceRoutes) routeCounts() map[string]int {
 
 func (r *serviceRoutes) watch() ServiceWatch {
 	return ServiceWatch{
-		Services:         r.servesServices(),
+		Services: r.servesServices(),
+		Pools: slices.ContainsFunc(r.sets, func(adv *spec.Advertisement) bool { return len(adv.Pools) > 0 }) ||
+			r.servesServices() && r.scope.NamesPools(),
 		ServiceCIDRs:     r.servesServiceCIDRs(),
 		ClusterIPsRouted: r.routed,
 		Awaited:          r.awaitedTargets(),

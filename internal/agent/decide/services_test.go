@@ -25,6 +25,9 @@ type serviceNode struct {
 	*Decider
 	Inputs
 	Desired
+	pools *[]spec.Pool
+	// stuck is an address that the proxy does not forward.
+	stuck netip.Addr
 }
 
 func newServiceNode(more ...spec.Advertisement) *serviceNode {
@@ -42,23 +45,26 @@ func newServiceNode(more ...spec.Advertisement) *serviceNode {
 // decideOnce gives the changes, and the proxy's answer for each awaited address.
 func (n *serviceNode) decideOnce(changes service.Changes) {
 	changes.Listed = true
-	n.Inputs.Services = ServiceNews{Changes: changes, Proxy: ProxyState{Tried: true, Started: true}, Lacks: map[netip.Addr]reason.Why{}}
+	n.Inputs.Services = ServiceNews{Changes: changes, Pools: n.pools, Proxy: ProxyState{Tried: true, Started: true}, Lacks: map[netip.Addr]reason.Why{}}
 	for addr := range n.Desired.Services.Awaited {
-		n.Inputs.Services.Lacks[addr] = reason.Why{}
+		if addr != n.stuck {
+			n.Inputs.Services.Lacks[addr] = reason.Why{}
+		}
 	}
 	n.Desired = n.Decide(n.Inputs)
 }
 
 func (n *serviceNode) apply(changes service.Changes) {
 	n.decideOnce(changes)
-	for n.Wake.Equal(n.Now) || len(n.Desired.Services.Awaited) > 0 {
+	for n.Wake.Equal(n.Now) || len(n.Desired.Services.Awaited) > 0 && !n.stuck.IsValid() {
 		n.decideOnce(service.Changes{})
 	}
 }
 
-func (n *serviceNode) offered() (offers []Offer) {
+// offered gives the advertisement, weight and step of each intent for serviceAddress.
+func (n *serviceNode) offered() (offers []string) {
 	for _, intent := range n.Announcements.Intents.Get(hostPrefix(serviceAddress)) {
-		offers = append(offers, Offer{intent.Advertisement.Name, intent.Weight, intent.Step})
+		offers = append(offers, fmt.Sprintf("{%s %d %d}", intent.Advertisement.Name, intent.Weight, intent.Step))
 	}
 	return offers
 }

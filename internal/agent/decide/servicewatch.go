@@ -6,6 +6,7 @@ import (
 
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/service"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // ServicesPerDecision bounds the work on Services in one decision, so that no number of
@@ -14,7 +15,7 @@ const ServicesPerDecision = 256
 
 // ServiceWatch says what to follow in the API, and what to ask of the node's service proxy.
 type ServiceWatch struct {
-	Services, ServiceCIDRs bool
+	Services, Pools, ServiceCIDRs bool
 	// ClusterIPsRouted is true if any node may announce the Service networks.
 	ClusterIPsRouted bool
 	// Awaited has the addresses that are announced as soon as the proxy forwards them.
@@ -34,6 +35,8 @@ type ProxyTarget struct {
 // ServiceNews is what has been learned of Services since the last decision.
 type ServiceNews struct {
 	service.Changes
+	// Pools is nil until the API has listed them, and then a new pointer whenever they change.
+	Pools *[]spec.Pool
 	// ServiceCIDRs is nil until the API has listed them.
 	ServiceCIDRs *[]netip.Prefix
 	Proxy        ProxyState

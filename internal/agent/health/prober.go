@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,6 +61,9 @@ func newProber(check spec.Check, dial dialFunc, credential credentialFunc, close
 		ReadBufferSize:         1024,
 		WriteBufferSize:        512,
 	}
+	if check.GRPC.Enabled {
+		p.speakHTTP2()
+	}
 	return p
 }
 
@@ -70,7 +74,9 @@ func (p *prober) close() {
 
 func (p *prober) probe(ctx context.Context) decide.CheckResult {
 	probe := p.probeHTTP
-	if p.check.URL == "" {
+	if p.check.GRPC.Enabled {
+		probe = p.probeGRPC
+	} else if p.check.URL == "" {
 		probe = p.probeTCP
 	}
 	err := probe(ctx)
@@ -127,20 +133,29 @@ func (p *prober) probeTCP(ctx context.Context) error {
 // failedPart finds the culprits in a Kubernetes /readyz reply.
 var failedPart = regexp.MustCompile(`\[-\]([\w/.-]{1,64}) failed`)
 
+// send adds the check's headers and token to a request.
+func (p *prober) send(req *http.Request) (*http.Response, error) {
+	for name, value := range p.check.Headers.All() {
+		req.Header.Add(name, value)
+	}
+	req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
+	req.Header.Set("User-Agent", cmp.Or(req.Header.Get("User-Agent"), "anyvip"))
+	if !p.check.Token.IsZero() {
+		token, err := p.credential(p.check.Token)
+		if err != nil {
+			return nil, unready(reason.CredentialsMissing, "token: %v", err)
+		}
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	return p.transport.RoundTrip(req)
+}
+
 func (p *prober) probeHTTP(ctx context.Context) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.check.URL, nil)
 	if err != nil {
 		return err
 	}
-	req.Header.Set("User-Agent", "anyvip")
-	if !p.check.Token.IsZero() {
-		token, err := p.credential(p.check.Token)
-		if err != nil {
-			return unready(reason.CredentialsMissing, "token: %v", err)
-		}
-		req.Header.Set("Authorization", "Bearer "+token)
-	}
-	resp, err := p.transport.RoundTrip(req)
+	resp, err := p.send(req)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,9 @@ func (p *prober) dialTLS(ctx context.Context, _, addr string) (net.Conn, error) 
 		return nil, unready(reason.CredentialsMissing, "%v", err)
 	}
 	config.ServerName, _, _ = net.SplitHostPort(addr)
+	if p.check.GRPC.Enabled {
+		config.NextProtos = []string{"h2"}
+	}
 	if name := p.check.ServerName; name != "" {
 		config.ServerName = name
 		config.VerifyConnection = func(s tls.ConnectionState) error { return s.PeerCertificates[0].VerifyHostname(name) }

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,18 +15,23 @@ import (
 // The methods below follow objects until ctx ends, and call changed from any goroutine when
 // they have news. Call them only once there is a Snapshot.
 
-var allocated = metav1.ListOptions{LabelSelector: v1alpha1.ServiceLabel}
-
-// Services follows the Services that the manager has labelled.
+// Services follows the Services that the manager has given an address.
 func (c *Client) Services(ctx context.Context, changed func()) *Watch[service.Service] {
-	q := query{api: c.core, resource: "services", selectors: allocated, emptyList: &corev1.ServiceList{}}
-	return follow(ctx, c, q, service.Read, changed)
+	q := query{api: c.core, resource: "services", selectors: metav1.ListOptions{FieldSelector: service.LoadBalancers.String()}, emptyList: &corev1.ServiceList{}}
+	return follow(ctx, c, q, func(svc *corev1.Service) *service.Service {
+		if s := service.Read(svc); len(s.Addresses) > 0 {
+			return s
+		}
+		return nil
+	}, changed)
 }
 
-// Slices follows those Services' EndpointSlices.
-func (c *Client) Slices(ctx context.Context, changed func()) *Watch[service.Slice] {
-	q := query{api: c.discovery, resource: "endpointslices", selectors: allocated, emptyList: &discoveryv1.EndpointSliceList{}}
-	return follow(ctx, c, q, service.ReadSlice, changed)
+// Pools follows the AddressPools.
+func (c *Client) Pools(ctx context.Context, changed func()) *Watch[v1alpha1.AddressPool] {
+	q := query{api: c.ours, resource: "addresspools", emptyList: &v1alpha1.AddressPoolList{}}
+	return follow(ctx, c, q, func(p *v1alpha1.AddressPool) *v1alpha1.AddressPool {
+		return &v1alpha1.AddressPool{ObjectMeta: identity(p), Spec: p.Spec}
+	}, changed)
 }
 
 // ServiceCIDRs follows the networks of ClusterIPs.

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,7 +22,7 @@ import (
 )
 
 // Watch mirrors one kind of object, each reduced to a T that must not be changed. An update
-// that leaves the T as it was is passed over. Any goroutine may use a Watch.
+// that leaves the T as it was is passed over, and an object that is reduced to nil counts as absent. Any goroutine may use a Watch.
 type Watch[T any] struct {
 	reduce  func(any) reduced[T]
 	changed func()
@@ -69,6 +71,8 @@ type query struct {
 	resource, namespace string
 	selectors           metav1.ListOptions
 	emptyList           runtime.Object
+	// shrink, if set, is for objects so many that a listing must be reduced page by page.
+	shrink func(runtime.Object) runtime.Object
 }
 
 func named(name string) metav1.ListOptions {
@@ -81,13 +85,19 @@ var retry = wait.Backoff{Duration: 200 * time.Millisecond, Cap: 3 * time.Second,
 // follow keeps a Watch up to date until ctx ends, and calls changed from any goroutine when it has news.
 func follow[O, T any](ctx context.Context, c *Client, q query, reduce func(*O) *T, changed func()) *Watch[T] {
 	w := newWatch(reduce, changed)
+	c.reflect(ctx, q, new(O), store[T]{w})
+	return w
+}
+
+// reflect keeps a store up to date until ctx ends.
+func (c *Client) reflect(ctx context.Context, q query, example any, into cache.ReflectorStore) {
 	source := cache.NewFilteredListWatchFromClient(q.api, q.resource, q.namespace, func(o *metav1.ListOptions) {
 		o.FieldSelector, o.LabelSelector = q.selectors.FieldSelector, q.selectors.LabelSelector
 	})
 	what, backoff := q.resource+q.namespace, retry
 	reflector := cache.NewReflectorWithOptions(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			list, err := source.ListWithContext(ctx, o)
+			list, err := q.list(ctx, source, o)
 			if apierrors.IsNotFound(err) {
 				return q.emptyList.DeepCopyObject(), nil // With the CRD gone, so are its objects.
 			}
@@ -97,21 +107,46 @@ func follow[O, T any](ctx context.Context, c *Client, q query, reduce func(*O) *
 			events, err := source.WatchWithContext(ctx, o)
 			return events, c.note(what, err)
 		},
-	}, new(O), store[T]{w}, cache.ReflectorOptions{Name: q.resource, Backoff: &backoff})
+	}, example, into, cache.ReflectorOptions{Name: q.resource, Backoff: &backoff})
 	go func() {
 		reflector.RunWithContext(ctx)
 		_ = c.note(what, nil) // What is no longer followed is no longer stale.
 	}()
-	return w
 }
+
+// list is for an API server that cannot stream a listing as part of a watch.
+func (q query) list(ctx context.Context, source *cache.ListWatch, o metav1.ListOptions) (runtime.Object, error) {
+	if q.shrink == nil {
+		return source.ListWithContext(ctx, o)
+	}
+	all := &metainternalversion.List{}
+	// With the reflector's resource version, the server could ignore the limit.
+	for o = (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := source.ListWithContext(ctx, o)
+		if err != nil {
+			return nil, err
+		}
+		err = meta.EachListItem(page, func(obj runtime.Object) error {
+			all.Items = append(all.Items, q.shrink(obj))
+			return nil
+		})
+		pageMeta := page.(metav1.ListInterface)
+		all.ResourceVersion, o.Continue = pageMeta.GetResourceVersion(), pageMeta.GetContinue()
+		if err != nil || o.Continue == "" {
+			return all, err
+		}
+	}
+}
+
+const pageSize = 1000
 
 func newWatch[O, T any](reduce func(*O) *T, changed func()) *Watch[T] {
 	return &Watch[T]{changed: changed, unread: map[types.NamespacedName]bool{}, reduce: func(obj any) reduced[T] {
 		if r, ok := obj.(reduced[T]); ok {
 			return r
 		}
-		meta := obj.(metav1.Object)
-		return reduced[T]{types.NamespacedName{Namespace: meta.GetNamespace(), Name: meta.GetName()}, reduce(obj.(*O))}
+		named := obj.(metav1.Object)
+		return reduced[T]{types.NamespacedName{Namespace: named.GetNamespace(), Name: named.GetName()}, reduce(obj.(*O))}
 	}}
 }
 
@@ -159,6 +194,9 @@ func (s store[T]) Replace(objs []any, _ string) error {
 	unread := map[types.NamespacedName]bool{}
 	for _, obj := range objs {
 		r := s.reduce(obj)
+		if r.value == nil {
+			continue
+		}
 		if old := s.objects[r.name]; reflect.DeepEqual(old, r.value) {
 			all[r.name] = old
 		} else {

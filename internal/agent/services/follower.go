@@ -4,14 +4,20 @@ package services
 
 import (
 	"context"
+	"math"
 	"net/netip"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/agent/hostnet"
 	"anyvip.dev/anyvip/internal/agent/kube"
+	"anyvip.dev/anyvip/internal/ipam"
 	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 	"anyvip.dev/anyvip/internal/service"
+	"anyvip.dev/anyvip/internal/spec"
 )
 
 // Follower watches only what the node's advertisements need. Its methods are for one goroutine.
@@ -19,10 +25,12 @@ type Follower struct {
 	api     *kube.Client
 	changed func()
 
-	stopServices, stopCIDRs, stopGate context.CancelFunc
+	stopServices, stopPools, stopCIDRs, stopGate context.CancelFunc
 
 	services *kube.Watch[service.Service]
-	slices   *kube.Watch[service.Slice]
+	slices   *kube.SliceWatch
+	pools    *kube.Watch[v1alpha1.AddressPool]
+	admitted *[]spec.Pool // It is nil until the pools are listed.
 	cidrs    *kube.Watch[[]netip.Prefix]
 	gate     *gate
 }
@@ -40,6 +48,7 @@ func (f *Follower) Set(want decide.ServiceWatch) {
 	toggle(&f.stopServices, want.Services, func(ctx context.Context) {
 		f.services, f.slices = f.api.Services(ctx, f.changed), f.api.Slices(ctx, f.changed)
 	})
+	toggle(&f.stopPools, want.Pools, func(ctx context.Context) { f.pools, f.admitted = f.api.Pools(ctx, f.changed), nil })
 	toggle(&f.stopCIDRs, want.ServiceCIDRs, func(ctx context.Context) { f.cidrs = f.api.ServiceCIDRs(ctx, f.changed) })
 	toggle(&f.stopGate, want.Services || want.ServiceCIDRs, func(ctx context.Context) { f.gate = openGate(ctx, f.api, f.changed) })
 	if f.stopGate != nil {
@@ -64,11 +73,14 @@ func toggle(stop *context.CancelFunc, on bool, start func(context.Context)) {
 
 // News returns what has been learned since the last call, or as much of it as one decision takes.
 func (f *Follower) News() (news decide.ServiceNews) {
+	if f.stopPools != nil {
+		news.Pools = f.admittedPools()
+	}
 	if f.stopServices != nil {
 		var allServices, allSlices bool
 		news.Services, allServices = f.services.Take(decide.ServicesPerDecision)
-		news.Slices, allSlices = f.slices.Take(decide.ServicesPerDecision)
-		news.Listed = allServices && allSlices
+		news.Slices, allSlices = f.slices.Take(news.Services, decide.ServicesPerDecision)
+		news.Listed = allServices && allSlices && (f.stopPools == nil || news.Pools != nil)
 	}
 	if f.stopCIDRs != nil && f.cidrs.Listed() {
 		var all []netip.Prefix
@@ -82,6 +94,26 @@ func (f *Follower) News() (news decide.ServiceNews) {
 		news.Proxy, news.Lacks = f.gate.news()
 	}
 	return news
+}
+
+// admittedPools returns the pools that the manager uses, as a new pointer whenever they change.
+func (f *Follower) admittedPools() *[]spec.Pool {
+	changes, listed := f.pools.Take(math.MaxInt)
+	if listed && (f.admitted == nil || len(changes) > 0) {
+		var objects []v1alpha1.AddressPool
+		for _, pool := range f.pools.All() {
+			objects = append(objects, *pool)
+		}
+		pools, refused := ipam.AdmitPools(objects)
+		// The manager reports a bad edit. It must not replace the pool's aggregate by thousands of host routes.
+		for _, lastGood := range ptr.Deref(f.admitted, nil) {
+			if !refused[lastGood.Name].OK() && !slices.ContainsFunc(pools, lastGood.Overlaps) {
+				pools = append(pools, lastGood)
+			}
+		}
+		f.admitted = &pools
+	}
+	return f.admitted
 }
 
 // Recall returns memory if the service proxy still has the rules that it had then, and

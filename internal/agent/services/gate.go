@@ -21,6 +21,22 @@ const (
 	latestRetry  = 2 * time.Second
 )
 
+// While a proxy can be expected to add a rule at any moment, a few addresses are tried more often than that.
+// Each try leaves an entry in conntrack, so their rate together is limited.
+const (
+	eagerFor            = 10 * time.Second
+	eagerTriesPerSecond = 200
+)
+
+// retryAfter is the pause for an address that has waited so long, when so many are awaited.
+func retryAfter(waited time.Duration, awaited int) time.Duration {
+	pause := waited / 4
+	if waited < eagerFor {
+		pause = min(pause, time.Duration(awaited)*time.Second/eagerTriesPerSecond)
+	}
+	return min(max(pause, soonestRetry), latestRetry)
+}
+
 // gate tries the awaited addresses until the service proxy forwards them. Any goroutine may use it.
 type gate struct {
 	changed func()
@@ -81,7 +97,7 @@ func (g *gate) run(ctx context.Context, apiService *kube.Watch[netip.AddrPort]) 
 		for _, clusterIP := range apiService.All() {
 			c.api = *clusterIP
 		}
-		next := p.observe(ctx, c)
+		next := p.observe(ctx, c, len(want.Awaited) > 0)
 		g.publish(p.ProxyState)
 		if p.OK() {
 			tried = carryOver(tried, want.Awaited)
@@ -124,7 +140,7 @@ func (g *gate) tryDue(ctx context.Context, p *proxy, tried map[netip.Addr]*attem
 		}
 		classify()
 		tries.Go(func() error {
-			g.record(addr, a, p.lacks(ctx, addr, a.target, time.Since(a.first)))
+			g.record(addr, a, p.lacks(ctx, addr, a.target, time.Since(a.first)), len(tried))
 			return nil
 		})
 	}
@@ -137,8 +153,8 @@ func (g *gate) tryDue(ctx context.Context, p *proxy, tried map[netip.Addr]*attem
 	return limit
 }
 
-func (g *gate) record(addr netip.Addr, a *attempts, lacks reason.Why) {
-	pause := min(max(time.Since(a.first)/4, soonestRetry), latestRetry)
+func (g *gate) record(addr netip.Addr, a *attempts, lacks reason.Why, awaited int) {
+	pause := retryAfter(time.Since(a.first), awaited)
 	if lacks.OK() {
 		pause = latestRetry // It is about to leave the awaited addresses.
 	}

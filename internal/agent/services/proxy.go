@@ -22,7 +22,7 @@ const (
 	pollStarting  = 250 * time.Millisecond
 	pollStarted   = time.Second
 	timeout       = time.Second
-	// blindWait is how long an address waits when there is no telling. It is passes
+	// blindWait is how long an address waits when there is no telling. It is well
 	// above the second that kube-proxy leaves between two syncs.
 	blindWait = 3 * time.Second
 	// staleAfter lets a proxy restart, which leaves its rules in place.
@@ -50,25 +50,33 @@ type proxy struct {
 	cluster    cluster
 	due        time.Time
 	lastPassed time.Time // of its health page; zero if it has none
+	// recognized is true while the proxy that was seen to forward is taken to be the present one.
+	recognized bool
 }
 
-// observe probes the proxy if it is time to, and returns when to call it again.
-func (p *proxy) observe(ctx context.Context, c cluster) time.Time {
+// observe probes the proxy if it is time to, and returns when to call it again. Awaiting says that an address waits for it.
+func (p *proxy) observe(ctx context.Context, c cluster, awaiting bool) time.Time {
 	if c == p.cluster && time.Now().Before(p.due) {
 		return p.due
 	}
 	p.cluster = c
 	status, body := get(ctx, healthAddress)
 	passes := status == http.StatusOK
+	if (awaiting || !passes) && p.rulesAreGone() {
+		// The proxy has been removed. Whatever replaces it may have neither netfilter rules nor a health page.
+		p.Canary, p.lastPassed, p.recognized = netip.AddrPort{}, time.Time{}, false
+	}
 	if passes {
 		p.lastPassed = time.Now()
 	}
 	p.Why, p.Stale = reason.Why{}, false
-	if !p.Started {
+	if !p.recognized {
 		p.Why = p.starting(ctx, passes && !syncing(body))
-		p.Tried, p.Started = c.api.IsValid(), p.OK()
+		p.Tried, p.recognized = c.api.IsValid(), p.OK()
+		p.Stale = p.Started && !p.recognized
+		p.Started = p.Started || p.recognized
 	}
-	if p.Started && !passes && !p.lastPassed.IsZero() {
+	if p.recognized && !passes && !p.lastPassed.IsZero() {
 		p.Why = notReady("the service proxy's health page on %s has stopped passing", healthAddress)
 		p.Stale = time.Since(p.lastPassed) > staleAfter
 	}
@@ -99,6 +107,20 @@ func (p *proxy) starting(ctx context.Context, reportsReady bool) reason.Why {
 	}
 	conn.Close()
 	return reason.Why{}
+}
+
+// rulesAreGone reports whether a proxy that used netfilter no longer has its rule for the API.
+// It takes several tries, since conntrack may remember the port of one from before there were rules.
+func (p *proxy) rulesAreGone() bool {
+	if !p.Canary.IsValid() {
+		return false
+	}
+	for range 3 {
+		if translates, err := hostnet.Translates(p.Canary, false); translates || err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // classify notices a proxy that uses netfilter.

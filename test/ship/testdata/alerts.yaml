@@ -105,3 +105,20 @@ tests:
             exp_annotations:
               summary: The agent on n3 cannot be scraped, so the other alerts do not see it.
               runbook_url: docs/monitoring.md#anyvipagentunreachable
+
+  - name: a Service that no node announces
+    interval: 1m
+    input_series:
+      - {series: 'anyvip_service_announcing_nodes{service_namespace="shop",service_name="web",reason="NoEndpoints"}', values: 0x3 stale}
+      - {series: 'anyvip_service_announcing_nodes{service_namespace="shop",service_name="web",reason="NoSession"}', values: _x4 0x9}
+      - {series: 'anyvip_service_announcing_nodes{service_namespace="shop",service_name="db",reason="Announced"}', values: 3x9}
+      - {series: 'anyvip_service_announcing_nodes{service_namespace="shop",service_name="off",reason="Suspended"}', values: 0x9}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: AnyvipServiceNotAnnounced}
+      - eval_time: 6m
+        alertname: AnyvipServiceNotAnnounced
+        exp_alerts:
+          - exp_labels: {severity: warning, service_namespace: shop, service_name: web}
+            exp_annotations:
+              summary: No node announces Service shop/web.
+              runbook_url: docs/monitoring.md#anyvipservicenotannounced

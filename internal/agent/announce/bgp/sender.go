@@ -25,7 +25,7 @@ type sender struct {
 	target target // That of the last round.
 	// sent has what the peer has. A nil path was sent, but must be sent again.
 	sent map[netip.Prefix]*path
-	// urgent and backlog have the prefixes that may differ. Only Services' routes wait in the backlog.
+	// urgent and backlog have the prefixes that may differ. Only Services' host routes wait in the backlog.
 	urgent, backlog map[netip.Prefix]bool
 	endOfRIBSent    bool
 }
@@ -37,7 +37,7 @@ func newSender(c *conn) *sender {
 // queue marks a prefix as one that may differ, given intents that it has or had.
 func (s *sender) queue(prefix netip.Prefix, intents ...[]announce.Intent) {
 	for _, list := range intents {
-		if len(list) > 0 && list[0].Advertisement.Services == nil {
+		if len(list) > 0 && (list[0].Advertisement.Services == nil || !prefix.IsSingleIP()) {
 			s.urgent[prefix] = true
 			return
 		}
@@ -156,6 +156,9 @@ func (s *sender) wanted(prefix netip.Prefix, paths map[pathKey]*path) *path {
 		return nil
 	}
 	for _, intent := range s.target.Intents.Get(prefix) {
+		if intent.Covered {
+			continue
+		}
 		if !s.capabilities.GracefulRestart {
 			intent.Step = max(intent.Step, s.target.HandOverStep)
 		}

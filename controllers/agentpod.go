@@ -1,0 +1,45 @@
+package controllers
+
+import (
+	"errors"
+	"fmt"
+
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// agentPod is what an administrator can set of the agents' pods.
+type agentPod struct {
+	// NodeSelector adds to the default, which selects Linux.
+	NodeSelector map[string]string                    `json:"nodeSelector"`
+	Affinity     *corev1ac.AffinityApplyConfiguration `json:"affinity"`
+	// Tolerations, if not nil, replace the default, which tolerates every taint.
+	Tolerations       []corev1ac.TolerationApplyConfiguration          `json:"tolerations"`
+	Resources         *corev1ac.ResourceRequirementsApplyConfiguration `json:"resources"`
+	PriorityClassName string                                           `json:"priorityClassName"`
+}
+
+func parseAgentPod(text string) (agentPod, error) {
+	var pod agentPod
+	err := yaml.UnmarshalStrict([]byte(text), &pod)
+	if err == nil && pod.Affinity != nil && pod.Affinity.PodAntiAffinity != nil {
+		err = errors.New("podAntiAffinity could keep a new agent from starting beside the one that it takes over from")
+	}
+	if err != nil {
+		return pod, fmt.Errorf("AGENT_POD, or --agent-pod, takes YAML with nodeSelector, affinity, tolerations, resources and priorityClassName: %w", err)
+	}
+	return pod, nil
+}
+
+func (p agentPod) applyTo(spec *corev1ac.PodSpecApplyConfiguration) {
+	spec.WithNodeSelector(p.NodeSelector).WithAffinity(p.Affinity)
+	if p.Tolerations != nil {
+		spec.Tolerations = p.Tolerations
+	}
+	if p.Resources != nil {
+		spec.Containers[0].Resources = p.Resources
+	}
+	if p.PriorityClassName != "" {
+		spec.WithPriorityClassName(p.PriorityClassName)
+	}
+}
