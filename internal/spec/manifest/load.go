@@ -100,7 +100,7 @@ func LoadValidFiles(paths ...string) (*Objects, error) {
 func load(paths []string, skip map[string]bool) *loader {
 	l := newLoader(maxConfigSize)
 	for _, path := range paths {
-		files, err := list(path)
+		files, err := Files(path)
 		if err != nil {
 			l.fileError(path, err)
 		}
@@ -134,7 +134,8 @@ func IsManifest(name string) bool {
 	return !strings.HasPrefix(name, ".") && (ext == ".yaml" || ext == ".yml" || ext == ".json")
 }
 
-func list(path string) ([]string, error) {
+// Files returns the manifests directly inside a folder, or else the path itself.
+func Files(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, nil // opening it reports any error
 	}
