@@ -30,17 +30,21 @@ type statusReconciler struct {
 	client    client.Client
 	events    events.EventRecorder
 	namespace string
+	siblings  siblingSecrets
 	// last is what the previous pass saw of each object. Events report the difference.
 	last map[types.UID]clusterstatus.Object
 }
 
-// SetupStatus makes mgr report status and Events.
+// SetupStatus makes mgr report status and Events, and keep the siblings' Secrets.
 func SetupStatus(mgr ctrl.Manager, namespace string) error {
 	b := ctrl.NewControllerManagedBy(mgr).Named("status")
 	for _, kind := range []client.Object{&v1alpha1.BGPPeer{}, &v1alpha1.VIPAdvertisement{}, &v1alpha1.BGPNodeState{}, &corev1.Node{}, &corev1.Pod{}} {
 		b = b.Watches(kind, Enqueue(batchDelay, Everything))
 	}
-	return b.Complete(&statusReconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder(Name), namespace: namespace})
+	return b.Complete(&statusReconciler{
+		client: mgr.GetClient(), events: mgr.GetEventRecorder(Name), namespace: namespace,
+		siblings: siblingSecrets{client: mgr.GetClient(), reader: mgr.GetAPIReader(), namespace: namespace},
+	})
 }
 
 func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
@@ -50,7 +54,7 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 	}
 	cluster := snapshot.Summarize()
 	seen := map[types.UID]clusterstatus.Object{}
-	var errs []error
+	errs := []error{r.siblings.reconcile(ctx, cluster.Nodes)}
 	for _, o := range slices.Concat(cluster.Peers, cluster.Advertisements) {
 		if o.Resource == nil {
 			continue
@@ -74,7 +78,10 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 		seen[o.Resource.GetUID()] = o
 	}
 	r.last = seen
-	return ctrl.Result{}, errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: recheckSecrets}, nil
 }
 
 // write stores the status, and reports whether Ready has a new status or reason, other than Unknown.

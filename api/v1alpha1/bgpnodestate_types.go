@@ -34,6 +34,9 @@ type NodeStatus struct {
 	// Services of one IP family have one entry.
 	// +optional
 	VIPs []VIPStatus `json:"vips,omitempty"`
+	// Siblings describes the other nodes to which this one passes packets.
+	// +optional
+	Siblings SiblingsStatus `json:"siblings,omitzero"`
 	// Problems are faults that belong to no one session or VIP.
 	// +optional
 	Problems []Problem `json:"problems,omitempty"`
@@ -138,6 +141,9 @@ type VIPStatus struct {
 	// Peers names the BGPPeers that have the route.
 	// +optional
 	Peers []string `json:"peers,omitempty"`
+	// PassesTo names up to three of the siblings that get the new connections which still reach this node.
+	// +optional
+	PassesTo []string `json:"passesTo,omitempty"`
 	// Checks has the last result of each health check. The API has them only
 	// from a node with at most 200 entries here.
 	// +optional

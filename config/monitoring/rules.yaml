@@ -23,7 +23,7 @@ spec:
             summary: 'No node announces {{ with $labels.address }}{{ . }} of {{ end }}VIPAdvertisement {{ $labels.advertisement }}.'
             runbook_url: docs/monitoring.md#anyvipnohealthynode
         - alert: AnyvipOnlyLastResort
-          # A last resort steps out now and then, which must not reset the alert.
+          # A node that hears no sibling steps out briefly, which must not reset the alert.
           expr: |
             group without (instance, state, reason) (max_over_time(anyvip_vip_state{state="LastResort"}[45s]))
             unless group without (instance, state, reason) (anyvip_vip_state{state="Announced"})

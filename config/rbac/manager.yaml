@@ -56,6 +56,18 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
+  # The siblings' key, and where they find each other. A right to create cannot be limited by name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [anyvip-siblings]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [anyvip-sibling-addresses]
+    verbs: [get, update]
   # Leader election.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -18,8 +18,10 @@ import (
 	"anyvip.dev/anyvip/internal/agent/engine"
 	"anyvip.dev/anyvip/internal/agent/health"
 	"anyvip.dev/anyvip/internal/agent/hostnet"
+	"anyvip.dev/anyvip/internal/agent/hostnet/passing"
 	"anyvip.dev/anyvip/internal/agent/report"
 	"anyvip.dev/anyvip/internal/agent/services"
+	"anyvip.dev/anyvip/internal/agent/siblings"
 	"anyvip.dev/anyvip/internal/nodeapi/control"
 	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 )
@@ -56,7 +58,8 @@ func (a *agent) speak(resumes bool, signals engine.Signals) (handedOver bool, er
 		publish = writer.Report
 	}
 
-	s := &speaker{reporter: report.New(publish, changed)}
+	passer := passing.Open(changed)
+	s := &speaker{reporter: report.New(publish, passing.Counts, changed)}
 	s.engine = engine.New(engine.Parts{
 		Wake:      a.wake,
 		Source:    a.newSource(folder.Save),
@@ -64,6 +67,8 @@ func (a *agent) speak(resumes bool, signals engine.Signals) (handedOver bool, er
 		Announcer: bgp.NewSpeaker(bgp.Options{Node: a.node.Name, Resumes: resumes || len(left.Addresses) > 0, Rival: hostnet.Rival, Firewall: hostnet.Firewall{}, Changed: changed}),
 		Monitor:   health.NewMonitor(changed),
 		Services:  services.NewFollower(a.api, changed),
+		Mesh:      siblings.NewMesh(passer.ID(), folder, changed),
+		Passer:    passer,
 		Store:     folder,
 		Reporter:  s.reporter,
 	}, decide.Start{Now: time.Now(), Bootstrap: a.Bootstrap, HasAPI: a.api != nil, Network: left})

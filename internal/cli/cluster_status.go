@@ -3,12 +3,14 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"anyvip.dev/anyvip/internal/clusterstatus"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 // clusterStatus prints a line for each object and for each kind of fault, so that
@@ -49,6 +51,7 @@ func clusterStatus(cmd *cobra.Command, f *clusterFlags, output *format) error {
 				continue
 			}
 			reporting++
+			problems = append(problems, slices.DeleteFunc(n.SiblingFaults(), func(e clusterstatus.Entry) bool { return !reason.IsFault(e.Reason) })...)
 			for _, p := range n.Report.Problems {
 				if p.Generation == 0 { // A problem with a generation is shown with its object, above.
 					problems = append(problems, clusterstatus.Entry{Node: n.Name, Reason: p.Reason, Message: p.Message})

@@ -33,7 +33,7 @@ func New() *cobra.Command {
   anyvip render switch --config anyvip.yaml --format frr --peer rack1-a --subnet 10.1.0.0/26`,
 	}
 	render.AddCommand(newRenderOpenShift(), newRenderMachineConfigs(), newRenderKubeadm(), newRenderTalos(), newRenderSystemd(), newRenderSwitch())
-	root.AddCommand(newInit(), newValidate(), newMigrate(), render, newPreflight(), newStatus(), newWhy(), newDrain(), newUndrain(), newVersion())
+	root.AddCommand(newInit(), newAddKey(), newValidate(), newMigrate(), render, newPreflight(), newStatus(), newWhy(), newDrain(), newUndrain(), newVersion())
 	return root
 }
 

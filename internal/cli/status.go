@@ -65,9 +65,13 @@ func printNode(w io.Writer, status v1alpha1.NodeStatus) {
 		if v.Rank > 0 {
 			state += fmt.Sprintf(" (rank %d)", v.Rank)
 		}
+		if v.PassesTo != nil {
+			state += " (passing to " + strings.Join(v.PassesTo, ",") + ")"
+		}
 		row(w, v.Advertisement, v.Address, state, strings.Join(v.Peers, ","), age(v.Since), because(v.Reason, v.Message))
 	}
 	printChecks(w, status.VIPs)
+	printSiblings(w, status.Siblings)
 	for _, p := range status.Problems {
 		fmt.Fprintf(w, "\nProblem: %s\n", strings.TrimSpace(p.Kind+" "+p.Name+" "+because(p.Reason, p.Message)))
 	}
@@ -87,6 +91,19 @@ func printChecks(w io.Writer, vips []v1alpha1.VIPStatus) {
 		for _, c := range v.Checks {
 			row(w, v.Advertisement, c.Target, cmp.Or(because(c.Reason, c.Message), "passing"))
 		}
+	}
+}
+
+func printSiblings(w io.Writer, siblings v1alpha1.SiblingsStatus) {
+	if len(siblings.Nodes) > 0 {
+		fmt.Fprintln(w)
+		row(w, "SIBLING", "ADDRESS", "ANNOUNCES", "REASON")
+	}
+	for _, s := range siblings.Nodes {
+		row(w, s.Name, s.Address, fmt.Sprintf("%d/%d", s.Announced, s.Shared), because(s.Reason, s.Message))
+	}
+	if siblings.Reason != "" {
+		fmt.Fprintf(w, "\nSiblings: %s\n", because(siblings.Reason, siblings.Message))
 	}
 }
 

@@ -27,7 +27,7 @@ type explanation struct {
 	Advice        advice                `json:"advice,omitempty"`
 }
 
-// cause is a fault that bears on a VIP: a refused edit, or a session that is down.
+// cause is a fault that bears on a VIP: a refused edit, a session that is down, or a sibling out of reach.
 type cause struct {
 	Node    string          `json:"node"`
 	Object  string          `json:"object"`
@@ -147,7 +147,7 @@ func explain(c clusterstatus.Cluster, vip, node string) ([]explanation, error) {
 			otherAddress := o.Name != vip && x.Address != "" && !isVIP(x.Address)
 			return otherNode || otherAddress
 		})
-		e.findCauses(o, c.Peers)
+		e.findCauses(o, c)
 		if o.Ready.Reason == reason.NoNodes {
 			e.Advice.add(o.Ready.Reason)
 		}
@@ -169,7 +169,7 @@ func explain(c clusterstatus.Cluster, vip, node string) ([]explanation, error) {
 	return all, nil
 }
 
-func (e *explanation) findCauses(o clusterstatus.Object, peers []clusterstatus.Object) {
+func (e *explanation) findCauses(o clusterstatus.Object, c clusterstatus.Cluster) {
 	selected := map[string]bool{}
 	for _, x := range e.Nodes {
 		selected[x.Node] = x.Reason != reason.NotSelected
@@ -182,8 +182,11 @@ func (e *explanation) findCauses(o clusterstatus.Object, peers []clusterstatus.O
 		}
 	}
 	add("VIPAdvertisement "+o.Name, o.Refusals)
-	for _, p := range peers {
+	for _, p := range c.Peers {
 		add("BGPPeer "+p.Name, slices.Concat(p.Refusals, p.Entries))
+	}
+	for _, n := range c.Nodes {
+		add("siblings", n.SiblingFaults())
 	}
 }
 
@@ -222,6 +225,9 @@ func inWords(x clusterstatus.Entry) string {
 		if x.Rank > 0 {
 			words += fmt.Sprintf(" as a standby of rank %d", x.Rank)
 		}
+	}
+	if x.PassesTo != nil {
+		words += "; passing new connections to " + strings.Join(x.PassesTo, ", ")
 	}
 	if x.Outdated {
 		words += " (under an earlier version of the object)"

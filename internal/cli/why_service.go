@@ -109,7 +109,7 @@ func explainService(ctx context.Context, c client.Client, cluster clusterstatus.
 	routes := cluster.ServiceReports().Routes(s, endpoints.Items)
 	for _, o := range cluster.Advertisements {
 		if entries, selected := routes[o.Name]; selected {
-			e.addAdvertisement(o, entries, cluster.Peers, node)
+			e.addAdvertisement(o, entries, cluster, node)
 		}
 	}
 	if e.Advertisements == nil {
@@ -119,7 +119,7 @@ func explainService(ctx context.Context, c client.Client, cluster clusterstatus.
 }
 
 // addAdvertisement shows the entries of one node, or of all.
-func (e *serviceExplanation) addAdvertisement(o clusterstatus.Object, entries []clusterstatus.Entry, peers []clusterstatus.Object, only string) {
+func (e *serviceExplanation) addAdvertisement(o clusterstatus.Object, entries []clusterstatus.Entry, cluster clusterstatus.Cluster, only string) {
 	x, announcing, selected := explanation{Advertisement: o.Name}, map[string]bool{}, map[string]bool{}
 	for _, entry := range entries {
 		shown := only == "" || only == entry.Node
@@ -138,7 +138,7 @@ func (e *serviceExplanation) addAdvertisement(o clusterstatus.Object, entries []
 		}
 	}
 	x.Summary = fmt.Sprintf("%d/%d nodes announcing", len(announcing), len(selected))
-	x.findCauses(o, peers)
+	x.findCauses(o, cluster)
 	for _, cause := range x.Causes {
 		e.Advice.add(cause.Reason)
 	}

@@ -62,6 +62,8 @@ type Entry struct {
 	Rank int32 `json:"rank,omitempty"`
 	// Peers names the BGPPeers that have the route.
 	Peers []string `json:"peers,omitempty"`
+	// PassesTo names siblings that get the new connections which still reach the node.
+	PassesTo []string `json:"passesTo,omitempty"`
 	// Outdated is true if the node runs another version of the object than the API's.
 	Outdated bool `json:"outdated,omitempty"`
 }
@@ -128,7 +130,7 @@ func (s *Snapshot) Summarize() Cluster {
 			peers.add(x.Peer, x.Generation, n, Entry{Address: cmp.Or(x.Address, x.Interface), State: string(x.State), Reason: x.Reason, Message: x.Message})
 		}
 		for _, x := range n.Report.VIPs {
-			ads.add(x.Advertisement, x.Generation, n, Entry{Address: x.Address, State: string(x.State), Reason: x.Reason, Message: x.Message, Rank: x.Rank, Peers: x.Peers})
+			ads.add(x.Advertisement, x.Generation, n, Entry{Address: x.Address, State: string(x.State), Reason: x.Reason, Message: x.Message, Rank: x.Rank, Peers: x.Peers, PassesTo: x.PassesTo})
 		}
 		for _, p := range n.Report.Problems {
 			if n.Reason == "" {

@@ -24,7 +24,7 @@ type Config struct {
 }
 
 // NewConfig keeps of objects what a host needs: no status, no server-set
-// metadata, and of the Secrets only the keys that are used.
+// metadata, and of the Secrets only the siblings' and the keys that are used.
 func NewConfig(objects *manifest.Objects) (*Config, error) {
 	if len(objects.Peers) == 0 {
 		return nil, errors.New("the config has no BGPPeer, so no host could announce anything")
@@ -49,6 +49,9 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 			return nil, fmt.Errorf("%w: a host reads its files without the API, so each Secret that they use must be with them", err)
 		}
 		secrets.Set(ref, []byte(value))
+	}
+	if siblings := c.Spec.Secrets[v1alpha1.SiblingSecret]; siblings != nil {
+		secrets[v1alpha1.SiblingSecret] = siblings
 	}
 	for _, name := range slices.Sorted(maps.Keys(secrets)) {
 		add("v1", "Secret", metav1.ObjectMeta{Name: name, Namespace: v1alpha1.DefaultNamespace}, "data", secrets[name])

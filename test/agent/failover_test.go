@@ -135,8 +135,11 @@ func TestSharedFaultKeepsAPath(t *testing.T) {
 			t.Parallel()
 			f := lab.NewFabric(t, c.options)
 			servers := f.AddServers(c.racks...)
-			lab.Announce(servers, f.Peers(lab.PatientBFD)+lab.Advertisement())
+			lab.Announce(servers, f.Peers(lab.PatientBFD)+lab.Advertisement()+lab.SiblingKey(servers...))
 			f.Client.WaitAnswers(lab.URL, "n1", "n2", "n3")
+			for _, s := range servers {
+				s.Agent.WaitSiblings(2)
+			}
 
 			changes := f.Spine.Watch(lab.VIP)
 			for _, s := range servers {
@@ -152,12 +155,7 @@ func TestSharedFaultKeepsAPath(t *testing.T) {
 
 			servers[2].Backend.Restore()
 			f.Client.WaitAnswers(lab.URL, "n3")
-			if testing.Short() {
-				return
-			}
-			// The last resorts look again, and find n3.
 			for _, s := range servers[:2] {
-				s.Backend.WaitProbes(80)
 				s.WaitAnswers(lab.URL, "n3")
 			}
 		})

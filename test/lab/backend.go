@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 )
@@ -25,15 +26,16 @@ type BackendOptions struct {
 // every path with the host's name.
 type Backend struct {
 	host      *Host
-	port      int
+	address   string
 	tls       *tls.Config
 	authorize func(*http.Request) bool
 
-	mu     sync.Mutex
-	server *http.Server
-	fault  fault
-	healed chan struct{}
-	probes int
+	mu      sync.Mutex
+	server  *http.Server
+	fault   fault
+	healed  chan struct{}
+	probes  int
+	padding int
 }
 
 type fault struct {
@@ -50,7 +52,18 @@ func (h *Host) Serve(port int) *Backend {
 // ServeWith starts a healthy backend.
 func (h *Host) ServeWith(port int, options BackendOptions) *Backend {
 	h.lab.t.Helper()
-	b := &Backend{host: h, port: port, authorize: options.Authorize, healed: make(chan struct{})}
+	return h.serve(fmt.Sprintf(":%d", port), options)
+}
+
+// ServeOn starts a healthy plain HTTP backend on one address and port.
+func (h *Host) ServeOn(address string) *Backend {
+	h.lab.t.Helper()
+	return h.serve(address, BackendOptions{})
+}
+
+func (h *Host) serve(address string, options BackendOptions) *Backend {
+	h.lab.t.Helper()
+	b := &Backend{host: h, address: address, authorize: options.Authorize, healed: make(chan struct{})}
 	if options.TLS {
 		ca := h.lab.CA()
 		b.tls = &tls.Config{
@@ -75,7 +88,7 @@ func (b *Backend) Restore() {
 	if b.server != nil {
 		return
 	}
-	listener := b.host.Listen(fmt.Sprintf(":%d", b.port))
+	listener := b.host.Listen(b.address)
 	if b.tls != nil {
 		listener = tls.NewListener(listener, b.tls)
 	}
@@ -109,6 +122,13 @@ func (b *Backend) Slow(delay time.Duration) { b.set(fault{delay: delay}) }
 // Freeze leaves the port open and answers nothing until Restore.
 func (b *Backend) Freeze() { b.Slow(24 * time.Hour) }
 
+// Pad makes every answer longer by some bytes.
+func (b *Backend) Pad(bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.padding = bytes
+}
+
 // Probes counts the requests for /readyz so far.
 func (b *Backend) Probes() int {
 	b.mu.Lock()
@@ -132,7 +152,7 @@ func (b *Backend) set(f fault) {
 
 func (b *Backend) serve(w http.ResponseWriter, r *http.Request) {
 	b.mu.Lock()
-	status, delay, healed := b.fault.status, b.fault.delay, b.healed
+	status, delay, healed, padding := b.fault.status, b.fault.delay, b.healed, b.padding
 	if r.URL.Path == "/readyz" {
 		status = b.fault.readyz
 		b.probes++
@@ -152,5 +172,5 @@ func (b *Backend) serve(w http.ResponseWriter, r *http.Request) {
 	if status != 0 {
 		w.WriteHeader(status)
 	}
-	fmt.Fprintln(w, b.host.Name)
+	fmt.Fprintln(w, b.host.Name+strings.Repeat(" ", padding))
 }

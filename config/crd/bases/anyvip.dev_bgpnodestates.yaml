@@ -150,6 +150,59 @@ spec:
                   - state
                   type: object
                 type: array
+              siblings:
+                description: Siblings describes the other nodes to which this one
+                  passes packets.
+                properties:
+                  address:
+                    description: Address is one at which siblings reach this node.
+                    type: string
+                  message:
+                    description: Message gives the reason in plain words.
+                    type: string
+                  nodes:
+                    description: Nodes lists the siblings. The API has only those
+                      with a reason, and at most 20.
+                    items:
+                      description: SiblingStatus describes one sibling.
+                      properties:
+                        address:
+                          description: Address is where the sibling is reached.
+                          type: string
+                        announced:
+                          description: Announced counts those of them for which the
+                            sibling is healthy and has a route.
+                          format: int32
+                          type: integer
+                        message:
+                          description: Message gives the reason in plain words.
+                          type: string
+                        name:
+                          description: Name is the name that the sibling's agent gives.
+                          type: string
+                        reason:
+                          description: Reason says what is wrong between the two nodes.
+                          type: string
+                        shared:
+                          description: Shared counts the VIPs that both nodes serve.
+                            All Services count as one.
+                          format: int32
+                          type: integer
+                      required:
+                      - address
+                      - name
+                      type: object
+                    type: array
+                  reachable:
+                    description: Reachable counts the siblings to which the node can
+                      pass packets.
+                    format: int32
+                    type: integer
+                  reason:
+                    description: Reason says what keeps the node from finding siblings,
+                      or from passing packets to them.
+                    type: string
+                type: object
               version:
                 description: Version is the agent's version.
                 type: string
@@ -224,6 +277,12 @@ spec:
                     message:
                       description: Message gives the reason in plain words.
                       type: string
+                    passesTo:
+                      description: PassesTo names up to three of the siblings that
+                        get the new connections which still reach this node.
+                      items:
+                        type: string
+                      type: array
                     peers:
                       description: Peers names the BGPPeers that have the route.
                       items:

@@ -176,7 +176,7 @@ func TestPeerOrderChangesNothingAndOnlyVIPsGoOut(t *testing.T) {
 			open[s.ID()] = open[s.ID()] || s.Blocked.OK()
 		}
 		start := decide.Start{Memory: decide.Memory{Peers: &decide.PeerMemory{}, Routes: &decide.RouteMemory{}}}
-		desired := decide.New(start).Decide(decide.Inputs{Now: time.Unix(1e9, 0), Config: &decide.Config{Config: c, Node: node}, Host: new(host())})
+		desired := decide.New(start).Decide(decide.Inputs{Now: time.Unix(1e9, 0), Config: &decide.Config{Config: c, Node: node}, Host: new(host()), Siblings: &decide.Siblings{}})
 		announced := slices.SortedFunc(desired.Announcements.Intents.Prefixes(), netip.Prefix.Compare)
 		if !slices.Equal(announced, prefixes("10.200.0.1/32", "2001:db8:ff::1/128")) {
 			t.Fatalf("seed %d: announces %v", seed, announced)

@@ -58,6 +58,9 @@ type plan struct {
 	vips     []VIP
 	sets     []RouteSet
 	checks   map[spec.Check]bool
+
+	uplinks      []Link
+	ownAddresses []netip.Addr
 }
 
 // clock is the time of one decision, and gathers the times at which to decide again.
@@ -111,6 +114,7 @@ func (d *Decider) Decide(in Inputs) Desired {
 		d.memory.Routes = memory
 	}
 
+	membership := d.membership(in)
 	desired := Desired{
 		Network: Network{
 			Addresses:  d.addresses(),
@@ -127,6 +131,9 @@ func (d *Decider) Decide(in Inputs) Desired {
 		},
 		Probes:      Probes{Checks: d.plan.checks, Secrets: d.plan.inForce.Secrets, Fabric: d.fabricProbes()},
 		Services:    d.services.watch(),
+		Membership:  membership,
+		Passing:     d.passing(in, membership, loading || !d.services.known),
+		NotPassing:  d.whyNotPassing(in),
 		Verdicts:    d.verdicts(in),
 		RouteCounts: d.services.routeCounts(),
 		Problems:    d.rollback.problems(),
@@ -156,6 +163,8 @@ func (d *Decider) replan(in Inputs) {
 	p.sessions = Sessions(p.inForce.Peers, p.inForce.Secrets, in.Config.Node, *in.Host)
 	p.vips = VIPs(p.inForce.Advertisements, in.Config.Node, *in.Host, p.sessions)
 	p.sets = RouteSets(p.inForce.Advertisements, in.Config.Node)
+	p.uplinks = Uplinks(in.Host, p.sessions)
+	p.ownAddresses = OwnAddresses(in.Config.Node, in.Host, p.uplinks)
 	if in.Phase == Stopped {
 		for i := range p.sessions {
 			p.sessions[i].Blocked = whyStopping
@@ -173,7 +182,7 @@ func (d *Decider) replan(in Inputs) {
 func (d *Decider) updateIntents(in Inputs, changes map[netip.Prefix][]announce.Intent) {
 	own := d.services.networkIntents()
 	for addr, s := range d.vips {
-		if s.State != v1alpha1.VIPWithdrawn && in.Missing[addr] == nil {
+		if s.State != v1alpha1.VIPWithdrawn && in.Missing[addr] == nil && !s.awaitsRules {
 			own[hostPrefix(addr)] = []announce.Intent{s.intent(in.Config.Node.Name)}
 		}
 	}

@@ -19,6 +19,8 @@ type Desired struct {
 	Announcements Announcements
 	Probes        Probes
 	Services      ServiceWatch
+	Membership    Membership
+	Passing       Passing
 
 	// Verdicts has an entry for each address, network and family of Services that the node reports on.
 	Verdicts []Verdict
@@ -26,6 +28,8 @@ type Desired struct {
 	RouteCounts map[string]int
 	// Problems names the edits that are rolled back.
 	Problems []v1alpha1.Problem
+	// NotPassing says what the node leaves unpassed because of its configuration or its service proxy.
+	NotPassing reason.Why
 	// Undecided is true while any route awaits its first verdict.
 	Undecided bool
 
@@ -86,15 +90,8 @@ type Announcements struct {
 type Probes struct {
 	Checks  map[spec.Check]bool
 	Secrets spec.Secrets
-	// Fabric has the VIPs to probe through the fabric, to learn whether another node serves them.
-	Fabric map[netip.Addr]FabricProbe
-}
-
-// FabricProbe runs a VIP's checks against the VIP itself.
-type FabricProbe struct {
-	Checks []spec.Check
-	// Hurry is true if the VIP may have no route until the first finding.
-	Hurry bool
+	// Fabric has the checks to run against a VIP itself, to learn whether another node serves it.
+	Fabric map[netip.Addr][]spec.Check
 }
 
 // Verdict is the decision on one address, one network, or all Services of one IP family.
@@ -109,6 +106,8 @@ type Verdict struct {
 	// Served is the version of the advertisement that the routes and checks follow. It is
 	// nil if the node has nothing to do with the advertisement.
 	Served *spec.Advertisement
+	// PassesTo are the siblings that get the new connections, as indexes into Siblings.Nodes.
+	PassesTo []int
 	// Held lists Service addresses that the node holds back.
 	Held []v1alpha1.HeldAddress
 }

@@ -25,6 +25,9 @@ type Inputs struct {
 	Health    Health
 	Announced Announced
 	Services  ServiceNews
+	// Siblings is a new pointer whenever it changes.
+	Siblings *Siblings
+	Rules    Rules
 }
 
 // Phase is how far the agent is from ending its work.
@@ -47,6 +50,7 @@ type Config struct {
 	// PeerObjects are the peers as they were written.
 	PeerObjects []v1alpha1.BGPPeer
 	Node        Node
+	Siblings    SiblingConfig
 	// Complete is false while the API may have objects that the agent has never seen.
 	Complete bool
 }
@@ -61,10 +65,12 @@ type Health struct {
 type CheckResult struct {
 	Health vip.Health
 	reason.Why
+	// InDoubt is true if a check that still passes has just failed or is much slower than usual.
+	InDoubt bool
 }
 
 // NoResult is the result of a check whose first probe has not ended.
-var NoResult = CheckResult{vip.Pending, reason.Because(reason.CheckPending, "no answer yet")}
+var NoResult = CheckResult{Health: vip.Pending, Why: reason.Because(reason.CheckPending, "no answer yet")}
 
 // Of returns the result of a check.
 func (h Health) Of(check spec.Check) CheckResult {
@@ -78,8 +84,10 @@ func (h Health) Of(check spec.Check) CheckResult {
 func (h Health) worst(checks []spec.Check) CheckResult {
 	var worst CheckResult
 	for _, check := range checks {
-		if result := h.Of(check); result.Health > worst.Health {
-			worst = result
+		result := h.Of(check)
+		worst.InDoubt = worst.InDoubt || result.InDoubt
+		if result.Health > worst.Health {
+			worst.Health, worst.Reason = result.Health, result.Reason
 			worst.Message = check.Target() + ": " + result.Message
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"time"
 
 	"anyvip.dev/anyvip/internal/agent/announce"
 	"anyvip.dev/anyvip/internal/agent/decide/vip"
@@ -20,8 +21,14 @@ type served struct {
 	adv *spec.Advertisement
 	// dropped says why the plan no longer has it.
 	dropped reason.Why
-	// why says why the machine is not in the state Announced.
-	why reason.Why
+	// checks, leave and why are from the last decision. The last says why the state is not Announced.
+	checks     CheckResult
+	leave, why reason.Why
+	// heldAt is the last decision at which the node had the address.
+	heldAt time.Time
+	// awaitsRules is true while the route waits for the packet rules, until rulesDue at the latest.
+	awaitsRules bool
+	rulesDue    time.Time
 }
 
 func (s *served) finished() bool { return !s.dropped.OK() && s.Idle() }
@@ -104,16 +111,15 @@ func (d *Decider) checks() map[spec.Check]bool {
 // advanceAll advances every machine, and reports whether any awaits its first verdict.
 // While the configuration is incomplete, an object may yet come that claims a leftover address.
 func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
-	common := vip.Input{Slot: slot(in.Host), Delivered: in.Announced.Delivered >= d.revision, Bootstrap: d.start.Bootstrap}
-	connected := slices.ContainsFunc(d.plan.sessions, func(s Session) bool { return in.Announced.Of(s).Established })
-	advance := func(s *served, fabric vip.Fabric, unreliable reason.Why) {
-		result, leave := d.health(s, in.Health), s.mustLeave(in)
+	common := vip.Input{Delivered: in.Announced.Delivered >= d.revision, Bootstrap: d.start.Bootstrap}
+	connected := d.connected(in.Announced)
+	advance := func(s *served, input vip.Input, unreliable reason.Why) {
+		s.checks, s.leave = d.health(s, in.Health), s.mustLeave(in)
 		if s.adv == nil && incomplete && in.Phase < Stopping {
-			leave = reason.Why{}
+			s.leave = reason.Why{}
 		}
-		input := common
-		input.Health, input.Fabric = result.Health, fabric
-		input.Leave, input.Unreliable = !leave.OK(), !unreliable.OK()
+		input.Health, input.Leave, input.Unreliable = s.checks.Health, !s.leave.OK(), !unreliable.OK()
+		input.MayReturn = s.leave.Reason == reason.NodeDrained || s.leave.Reason == reason.Suspended
 		// With no session, there is no traffic to wait for.
 		if s.adv != nil && (connected || !input.Leave) {
 			input.DrainTime = s.adv.DrainTime
@@ -123,25 +129,36 @@ func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
 		if s.State != before {
 			d.clock.wakeAt(in.Now) // The wait for the switches starts once the announcers have the change.
 		}
-		s.why = cmp.Or(leave, result.Why, unreliable, whyRecovering)
+		s.why = cmp.Or(s.leave, s.checks.Why, unreliable, whyRecovering)
 		undecided = undecided || input.Health == vip.Pending && !input.Leave
 		if s.finished() {
 			d.planAgain() // This stops its checks.
 		}
 	}
 	for addr, s := range d.vips {
-		advance(s, in.Health.Fabric[addr], reason.Why{})
+		input := common
+		input.Fabric, input.Siblings = in.Health.Fabric[addr], in.Siblings.state(GroupOf(addr))
+		if s.HoldsAddress {
+			s.heldAt = in.Now
+		}
+		advance(s, input, reason.Why{})
+		s.awaitsRules = d.awaitsRules(addr, s, in)
+		undecided = undecided || s.awaitsRules
 	}
 	for _, s := range d.sets {
 		var unreliable reason.Why
 		if in.Services.Proxy.Stale && !s.adv.PodCIDRs {
 			unreliable = in.Services.Proxy.Why
 		}
-		advance(s, vip.Unknown, unreliable)
+		advance(s, common, unreliable)
 	}
 	maps.DeleteFunc(d.vips, func(_ netip.Addr, s *served) bool { return s.finished() })
 	maps.DeleteFunc(d.sets, func(_ string, s *served) bool { return s.finished() })
 	return undecided || incomplete
+}
+
+func (d *Decider) connected(announced Announced) bool {
+	return slices.ContainsFunc(d.plan.sessions, func(s Session) bool { return announced.Of(s).Established })
 }
 
 func (d *Decider) health(s *served, health Health) CheckResult {
@@ -171,15 +188,6 @@ func (s *served) mustLeave(in Inputs) reason.Why {
 	return in.Config.Node.Drain
 }
 
-// slot differs between nodes with consecutive addresses, or with one host number in consecutive racks.
-func slot(host *Host) int {
-	sum := 0
-	for _, b := range cmp.Or(host.Primary(true), host.Primary(false)).AsSlice() {
-		sum += int(b)
-	}
-	return sum % vip.Slots
-}
-
 func (d *Decider) addresses() map[netip.Addr]bool {
 	addresses := make(map[netip.Addr]bool, len(d.vips))
 	for addr, s := range d.vips {
@@ -190,11 +198,11 @@ func (d *Decider) addresses() map[netip.Addr]bool {
 	return addresses
 }
 
-func (d *Decider) fabricProbes() map[netip.Addr]FabricProbe {
-	probes := map[netip.Addr]FabricProbe{}
+func (d *Decider) fabricProbes() map[netip.Addr][]spec.Check {
+	probes := map[netip.Addr][]spec.Check{}
 	for addr, s := range d.vips {
 		if s.ProbesFabric {
-			probes[addr] = FabricProbe{Checks: s.adv.Checks, Hurry: !s.Covered}
+			probes[addr] = s.adv.Checks
 		}
 	}
 	return probes

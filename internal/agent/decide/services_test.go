@@ -38,7 +38,7 @@ func newServiceNode(more ...spec.Advertisement) *serviceNode {
 		spec.Advertisement{Name: "none", Nodes: labels.Everything(), Services: labels.Nothing()})
 	return &serviceNode{
 		Decider: New(Start{Now: now, HasAPI: true, Memory: Memory{Peers: &PeerMemory{}, Routes: &RouteMemory{}}}),
-		Inputs:  Inputs{Now: now, Config: config, Host: &Host{}},
+		Inputs:  Inputs{Now: now, Config: config, Host: &Host{}, Siblings: &Siblings{}},
 	}
 }
 

@@ -16,7 +16,7 @@ func (d *Decider) verdicts(in Inputs) []Verdict {
 	unlistedVIPs := maps.Clone(d.vips)
 	for _, v := range d.plan.vips {
 		if s := d.vips[v.Address]; s.belongsTo(v.Advertisement) {
-			verdicts = append(verdicts, s.addressVerdict(v.Advertisement, v.Address, in.Missing[v.Address]))
+			verdicts = append(verdicts, s.addressVerdict(v.Advertisement, v.Address, in))
 			delete(unlistedVIPs, v.Address)
 		} else {
 			verdicts = append(verdicts, excluded(v.Advertisement, v.Address.String(), v.Excluded))
@@ -24,7 +24,7 @@ func (d *Decider) verdicts(in Inputs) []Verdict {
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(unlistedVIPs), netip.Addr.Compare) {
 		if s := d.vips[addr]; s.adv != nil {
-			verdicts = append(verdicts, s.addressVerdict(s.adv, addr, in.Missing[addr]))
+			verdicts = append(verdicts, s.addressVerdict(s.adv, addr, in))
 		}
 	}
 
@@ -58,14 +58,19 @@ func (s *served) verdict(adv *spec.Advertisement, address string, is4 bool, bloc
 	return v
 }
 
-func (s *served) addressVerdict(adv *spec.Advertisement, addr netip.Addr, missing error) Verdict {
+func (s *served) addressVerdict(adv *spec.Advertisement, addr netip.Addr, in Inputs) Verdict {
 	var blocked reason.Why
-	if missing != nil {
+	if missing := in.Missing[addr]; missing != nil {
 		blocked = reason.Because(reason.HostNetworkError, "%v", missing)
+	} else if s.awaitsRules {
+		blocked = reason.Because(reason.CheckPending, "the checks pass, and the route waits for the rules that pass packets to siblings")
 	}
 	v := s.verdict(adv, addr.String(), addr.Is4(), blocked)
 	if v.State == v1alpha1.VIPLastResort {
 		v.Why.Message += "; announced as a last resort, since no ready server answers on the VIP"
+	}
+	if s.HoldsAddress && !s.healthy(s.checks) {
+		v.PassesTo = in.Siblings.Groups[GroupOf(addr)].Takers
 	}
 	return v
 }

@@ -71,14 +71,17 @@ func (e *Engine) Run(signals Signals) (handedOver bool, err error) {
 	defer e.Services.Set(decide.ServiceWatch{})
 	if e.phase == decide.HandingOver {
 		e.Announcer.HandOver()
+		e.Mesh.HandOver()
+		e.Passer.HandOver()
 		e.Network.HandOver()
 		return true, nil
 	}
 	e.Announcer.Close()
+	e.Mesh.Close()
 	e.phase = decide.Stopped
 	in := e.gather()
 	e.record(in, e.decider.Decide(in), decide.Applied{})
-	return false, e.Network.Close()
+	return false, errors.Join(e.Network.Close(), e.Passer.Close())
 }
 
 func (e *Engine) loop(signals Signals) {
@@ -124,6 +127,8 @@ func (e *Engine) gather() decide.Inputs {
 		Health:     e.Monitor.Health(),
 		Announced:  e.Announcer.Announced(),
 		Services:   e.Services.News(),
+		Siblings:   e.Mesh.Siblings(),
+		Rules:      e.Passer.Rules(),
 		Now:        time.Now(),
 	}
 }
@@ -141,6 +146,8 @@ func (e *Engine) reconcile() decide.Desired {
 		desired = e.decider.Decide(in)
 		e.Wake.Send()
 	}
+	e.Mesh.Set(desired.Membership)
+	e.Passer.Set(desired.Passing)
 	e.Announcer.Set(desired.Announcements)
 	e.Monitor.Set(desired.Probes)
 	e.Services.Set(desired.Services)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/internal/agent/announce"
+	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/agent/decide/vip"
 	"anyvip.dev/anyvip/internal/reason"
 )
@@ -185,4 +186,47 @@ func TestAnyFailuresEndInTheSameState(t *testing.T) {
 			w.wantProblems()
 		})
 	}
+}
+
+func TestRulesAndGreetingGoBeforeTheRouteAndTheirFailureHoldsNothingBack(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.config.Siblings.Keys, w.passErr = []string{"the key of these nodes"}, errInjected
+		w.start()
+		w.want("normal", true, "")
+		if !w.passing.Searching || w.reporter.Status().Siblings.Reason != reason.PassingFailed {
+			w.t.Errorf("got %+v and %+v", w.passing, w.reporter.Status().Siblings)
+		}
+	})
+}
+
+func TestDrainedNodeKeepsItsAddressAndPassesNewConnections(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := decide.GroupOf(address)
+		w.config.Siblings.Keys = []string{"the key of these nodes"}
+		w.siblings = &decide.Siblings{
+			Nodes:  []decide.Sibling{{Tunnel: decide.TunnelUp}},
+			Groups: map[decide.Group]decide.GroupView{group: {Announced: true, Takers: []int{0}}},
+		}
+		w.start()
+		if role := w.membership.Roles[group]; !role.Announces || !role.Takes || w.passing.Static[address] != decide.TakesAll {
+			w.t.Errorf("before the drain: %+v and %+v", role, w.passing)
+		}
+		w.change(func() { w.local.Drain = "test" })
+		w.pass(time.Hour)
+		w.want("none", true, reason.NodeDrained)
+		if role := w.membership.Roles[group]; role.Announces || role.Takes || w.passing.Static[address] != decide.TakesNone {
+			w.t.Errorf("after the drain: %+v and %+v", role, w.passing)
+		}
+	})
+}
+
+func TestRouteWaitsForTheRulesOnlySoLong(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.config.Siblings.Keys, w.kernelBusy = []string{"the key of these nodes"}, true
+		w.start()
+		w.pass(2 * time.Second)
+		w.want("none", true, reason.CheckPending)
+		w.pass(time.Second)
+		w.want("normal", true, "")
+	})
 }

@@ -44,15 +44,19 @@ type world struct {
 	sessionDown     bool
 	gracefulRestart bool
 	stalled         bool // The switch acknowledges nothing.
+	kernelBusy      bool // The rules are not applied.
 	agentWaits      bool
+	siblings        *decide.Siblings
 	// Each of these errors fails the calls that it is named for.
-	addErr, applyErr, closeErr, loadErr, saveErr error
+	addErr, applyErr, closeErr, loadErr, saveErr, passErr error
 
-	addresses map[netip.Addr]bool
-	announced decide.Announcements
-	delivered uint64
-	probes    decide.Probes
-	files     map[string][]byte
+	addresses  map[netip.Addr]bool
+	announced  decide.Announcements
+	delivered  uint64
+	probes     decide.Probes
+	membership decide.Membership
+	passing    decide.Passing
+	files      map[string][]byte
 }
 
 type ending struct {
@@ -67,7 +71,7 @@ func inWorld(t *testing.T, test func(*world)) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
-			t: t, gracefulRestart: true, files: map[string][]byte{},
+			t: t, gracefulRestart: true, siblings: &decide.Siblings{}, files: map[string][]byte{},
 			config: &decide.Config{Config: objects.Config, PeerObjects: objects.Peers, Node: decide.Node{Name: "n1"}, Complete: true},
 			host:   &decide.Host{Links: []decide.Link{{Name: "eth0", Index: 2, Up: true, Addrs: []netip.Prefix{netip.MustParsePrefix("10.1.0.11/24")}}}},
 		}
@@ -83,8 +87,8 @@ func inWorld(t *testing.T, test func(*world)) {
 
 func (w *world) start() {
 	signal := wake.New()
-	w.reporter = report.New(func(*v1alpha1.NodeStatus) {}, signal.Send)
-	w.Engine = New(Parts{signal, fakeSource{w}, fakeNetwork{w}, fakeAnnouncer{w}, fakeMonitor{w}, noServices{}, fakeStore{w}, w.reporter},
+	w.reporter = report.New(func(*v1alpha1.NodeStatus) {}, nil, signal.Send)
+	w.Engine = New(Parts{signal, fakeSource{w}, fakeNetwork{w}, fakeAnnouncer{w}, fakeMonitor{w}, noServices{}, fakeMesh{w}, fakePasser{w}, fakeStore{w}, w.reporter},
 		decide.Start{Now: time.Now(), Network: decide.Network{Addresses: w.addresses}})
 	w.stop, w.hurry, w.ended = make(chan struct{}), make(chan struct{}), make(chan ending, 1)
 	go func() {
@@ -180,6 +184,10 @@ func (f fakeAnnouncer) Set(announcements decide.Announcements) {
 	if f.route() != "none" && !f.addresses[address] {
 		f.t.Error("a route went out without its address")
 	}
+	_, hasRules := f.passing.Static[address]
+	if f.route() != "none" && f.config.Siblings.Keys != nil && (!hasRules && !f.kernelBusy || len(f.membership.Roles) == 0) {
+		f.t.Error("a route went out before its rules or its greeting")
+	}
 	if !f.stalled && f.delivered != announcements.Revision {
 		f.delivered = announcements.Revision
 		f.Wake.Send()
@@ -221,6 +229,36 @@ type noServices struct{}
 func (noServices) Set(decide.ServiceWatch)                          {}
 func (noServices) News() decide.ServiceNews                         { return decide.ServiceNews{} }
 func (noServices) Recall(m *decide.RouteMemory) *decide.RouteMemory { return m }
+
+type fakeMesh struct{ *world }
+
+func (f fakeMesh) Set(m decide.Membership)    { f.membership = m }
+func (f fakeMesh) Siblings() *decide.Siblings { return f.siblings }
+func (fakeMesh) HandOver()                    {}
+func (f fakeMesh) Close()                     { f.membership = decide.Membership{} }
+
+type fakePasser struct{ *world }
+
+func (fakePasser) HandOver() {}
+
+func (f fakePasser) Rules() decide.Rules {
+	return decide.Rules{Static: f.passing.Static, Err: f.passErr}
+}
+
+func (f fakePasser) Set(p decide.Passing) {
+	if f.kernelBusy {
+		return
+	}
+	if len(p.Static) != len(f.passing.Static) {
+		f.Wake.Send()
+	}
+	f.passing = p
+}
+
+func (f fakePasser) Close() error {
+	f.passing = decide.Passing{}
+	return f.passErr
+}
 
 type fakeStore struct{ *world }
 

@@ -17,6 +17,8 @@ type Parts struct {
 	Announcer Announcer
 	Monitor   Monitor
 	Services  Services
+	Mesh      Mesh
+	Passer    Passer
 	Store     Store
 	Reporter  Reporter
 }
@@ -61,6 +63,26 @@ type Services interface {
 	News() decide.ServiceNews
 	// Recall returns memory if its routes can still be forwarded, and otherwise an empty one.
 	Recall(memory *decide.RouteMemory) *decide.RouteMemory
+}
+
+// Mesh finds the node's siblings, and keeps in touch with them.
+type Mesh interface {
+	// Set greets any new VIP before it returns, since the node's own route would later draw that greeting.
+	Set(decide.Membership)
+	Siblings() *decide.Siblings
+	// HandOver stops in silence, and Close tells the siblings that the node has left.
+	HandOver()
+	Close()
+}
+
+// Passer has the kernel pass packets to siblings.
+type Passer interface {
+	// Set keeps trying until the rules are in place.
+	Set(decide.Passing)
+	Rules() decide.Rules
+	// HandOver leaves the rules in place, and Close removes them.
+	HandOver()
+	Close() error
 }
 
 // Store is the state folder.

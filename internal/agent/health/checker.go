@@ -21,6 +21,9 @@ const (
 	maxInFlight = 16
 	// lateLimit is how long past its timeout one probe waits, to tell slow from frozen.
 	lateLimit = 10 * time.Second
+	// A probe puts its check in doubt once it has taken slowFactor times as long as usual, and at least minSlow.
+	slowFactor = 4
+	minSlow    = 100 * time.Millisecond
 )
 
 // checker turns one check's probes into a verdict.
@@ -39,7 +42,8 @@ type checker struct {
 	mu       sync.Mutex
 	newest   uint64 // the latest probe that has counted
 	failures int
-	lateAt   time.Time // of the last answer that came after its timeout
+	usual    time.Duration // A moving average of how long passing probes take.
+	lateAt   time.Time     // of the last answer that came after its timeout
 }
 
 func newChecker(check spec.Check, credential credentialFunc, changed func(), stop context.CancelFunc) *checker {
@@ -92,13 +96,41 @@ func (c *checker) probe(ctx context.Context, n uint64) {
 			cancel()
 		}
 	})
+	began := time.Now()
+	slow := time.AfterFunc(c.slowAfter(), func() { c.doubt(n) })
 	r := c.prober.probe(ctx)
+	wasSlow := !slow.Stop()
+	if r.Health == vip.Passing {
+		r.InDoubt = wasSlow
+		c.noteDuration(min(time.Since(began), c.check.Timeout))
+	}
 	if timeout.Stop() {
 		c.record(n, r)
 	} else if r.Health <= vip.Unready {
 		c.mu.Lock()
 		c.lateAt = time.Now()
 		c.mu.Unlock()
+	}
+}
+
+func (c *checker) slowAfter() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return max(slowFactor*c.usual, minSlow)
+}
+
+func (c *checker) noteDuration(took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.usual += (took - c.usual) / 8
+}
+
+// doubt notes that probe n is slow, unless it or a later one has finished.
+func (c *checker) doubt(n uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n > c.newest && c.result.Load().Health == vip.Passing {
+		c.publish(decide.CheckResult{InDoubt: true})
 	}
 }
 
@@ -118,14 +150,18 @@ func (c *checker) record(n uint64, r decide.CheckResult) {
 	if r.Health == vip.Passing {
 		c.failures = 0
 	} else if r.Health != vip.Refused && c.failures < c.check.FailureThreshold {
-		if last.Health == vip.Passing {
-			return
-		}
-		if last.Health == vip.Pending {
+		switch last.Health {
+		case vip.Passing:
+			r = decide.CheckResult{InDoubt: true}
+		case vip.Pending:
 			r.Health = vip.Pending
 		}
 	}
-	if r != last {
+	c.publish(r)
+}
+
+func (c *checker) publish(r decide.CheckResult) {
+	if r != *c.result.Load() {
 		c.result.Store(&r)
 		c.changed()
 	}

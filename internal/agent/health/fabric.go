@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// hurriedTimeout bounds a first probe that must fit in the node's slot.
+	// hurriedTimeout bounds the first probe, during which the VIP may have no route at all.
 	hurriedTimeout = 400 * time.Millisecond
 	fabricInterval = 500 * time.Millisecond
 	// fabricThreshold is how many probes in a row must fail once the VIP was found served.
@@ -30,13 +30,13 @@ type fabricProber struct {
 	stop   context.CancelFunc
 }
 
-func (m *Monitor) probeFabric(addr netip.Addr, probe decide.FabricProbe) *fabricProber {
+func (m *Monitor) probeFabric(addr netip.Addr, checks []spec.Check) *fabricProber {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &fabricProber{checks: probe.Checks, stop: stop}
+	p := &fabricProber{checks: checks, stop: stop}
 	go func() {
 		failures := fabricThreshold - 1 // The first finding counts at once.
-		for hurry := probe.Hurry; ctx.Err() == nil; hurry = false {
-			found := m.probeFabricOnce(ctx, addr, probe.Checks, hurry)
+		for hurry := true; ctx.Err() == nil; hurry = false {
+			found := m.probeFabricOnce(ctx, addr, checks, hurry)
 			failures++
 			if found == vip.Served {
 				failures = 0
@@ -80,12 +80,9 @@ func finding(r decide.CheckResult) vip.Fabric {
 	switch r.Reason {
 	case "":
 		return vip.Served
-	case reason.BackendRefused, reason.CheckTLSError, reason.CheckUnauthorized:
+	case reason.CheckTLSError, reason.CheckUnauthorized:
 		// The check works on loopback only, but a node holds the VIP by its own judgement.
 		return vip.Served
 	}
-	if r == unreachable {
-		return vip.Unrouted
-	}
-	return vip.Unserved
+	return vip.Unserved // A refusal counts too, since a firewall gives one for a VIP that has no route.
 }

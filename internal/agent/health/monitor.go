@@ -54,15 +54,15 @@ func (m *Monitor) Set(probes decide.Probes) {
 	}
 
 	for addr, p := range m.fabric {
-		if want, ok := probes.Fabric[addr]; !ok || !slices.Equal(want.Checks, p.checks) {
+		if want, ok := probes.Fabric[addr]; !ok || !slices.Equal(want, p.checks) {
 			p.stop()
 			delete(m.fabric, addr)
 			delete(m.found.Fabric, addr)
 		}
 	}
-	for addr, probe := range probes.Fabric {
+	for addr, checks := range probes.Fabric {
 		if m.fabric[addr] == nil {
-			m.fabric[addr] = m.probeFabric(addr, probe)
+			m.fabric[addr] = m.probeFabric(addr, checks)
 		}
 	}
 }

@@ -91,7 +91,7 @@ func (p *prober) probe(ctx context.Context) decide.CheckResult {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return decide.CheckResult{Health: vip.Refused, Why: reason.Because(reason.BackendRefused, "connection refused")}
 	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
-		return unreachable
+		return decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendError, "no route to the target")}
 	case errors.As(err, &netErr) && netErr.Timeout():
 		return decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendTimeout, "no answer in time")}
 	case errors.As(err, &opErr) && opErr.Op == "remote error":
@@ -101,8 +101,6 @@ func (p *prober) probe(ctx context.Context) decide.CheckResult {
 	}
 	return decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendError, "%.200v", err)}
 }
-
-var unreachable = decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendError, "no route to the target")}
 
 // failure is an error that already has its verdict.
 type failure struct{ decide.CheckResult }

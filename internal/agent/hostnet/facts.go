@@ -35,7 +35,7 @@ func Read() (decide.Host, error) {
 	for _, link := range links {
 		if a := link.Attrs(); a.Name == LinkName || a.Name == formerLinkName {
 			vipLinks[a.Index] = true
-		} else {
+		} else if a.Name != TunnelName {
 			host.Links = append(host.Links, decide.Link{
 				Name:     a.Name,
 				Index:    a.Index,

@@ -34,7 +34,11 @@ type (
 	}
 )
 
-const stateEstablished = 1
+// The kernel's states of a TCP socket.
+const (
+	stateEstablished = 1
+	stateListen      = 10
+)
 
 func (r socketRequest) Len() int { return binary.Size(r) }
 
@@ -50,13 +54,13 @@ func (s socket) address(raw [16]byte) netip.Addr {
 	return netip.AddrFrom16(raw).Unmap()
 }
 
-// connections lists the established TCP sockets with id's ports, where those are
+// sockets lists the TCP sockets in a state with id's ports, where those are
 // not 0, that pass keep. A kernel without sock_diag shows none.
-func connections(id socketID, keep func(socket) bool) []socket {
+func sockets(state uint8, id socketID, keep func(socket) bool) []socket {
 	var found []socket
 	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
 		req := nl.NewNetlinkRequest(nl.SOCK_DIAG_BY_FAMILY, unix.NLM_F_DUMP)
-		req.AddData(socketRequest{Family: family, Protocol: unix.IPPROTO_TCP, States: 1 << stateEstablished, ID: id})
+		req.AddData(socketRequest{Family: family, Protocol: unix.IPPROTO_TCP, States: 1 << state, ID: id})
 		_ = req.ExecuteIter(unix.NETLINK_INET_DIAG, nl.SOCK_DIAG_BY_FAMILY, func(msg []byte) bool {
 			var s socket
 			if _, err := binary.Decode(msg, binary.NativeEndian, &s); err == nil && keep(s) {
@@ -73,7 +77,16 @@ func clientsOf(addrs map[netip.Addr]bool) []socket {
 	if len(addrs) == 0 {
 		return nil
 	}
-	return connections(socketID{}, func(s socket) bool { return addrs[s.address(s.ID.Destination)] })
+	return sockets(stateEstablished, socketID{}, func(s socket) bool { return addrs[s.address(s.ID.Destination)] })
+}
+
+// ListenAddresses returns the addresses to which TCP listeners are bound.
+func ListenAddresses() map[netip.Addr]bool {
+	addresses := map[netip.Addr]bool{}
+	for _, s := range sockets(stateListen, socketID{}, func(socket) bool { return true }) {
+		addresses[s.address(s.ID.Source)] = true
+	}
+	return addresses
 }
 
 // abort fails connections whose server is out of reach because a VIP came or
@@ -96,7 +109,7 @@ func Rival(local netip.Addr, remote netip.AddrPort) string {
 	var port [2]byte
 	binary.BigEndian.PutUint16(port[:], remote.Port())
 	for _, id := range []socketID{{DestinationPort: port}, {SourcePort: [2]byte{0, 179}}} {
-		for _, s := range connections(id, func(s socket) bool {
+		for _, s := range sockets(stateEstablished, id, func(s socket) bool {
 			return s.address(s.ID.Destination) == remote.Addr().WithZone("") &&
 				(!local.IsValid() || s.address(s.ID.Source) == local.WithZone(""))
 		}) {

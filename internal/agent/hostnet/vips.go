@@ -20,6 +20,8 @@ const (
 	// formerLinkName is the first release's name for the link. It stays as an alternative name, by
 	// which an agent of that release finds the link in a hand-over.
 	formerLinkName = "anyvip0"
+	// TunnelName is the link through which siblings pass packets.
+	TunnelName = "lo-anyvip-pass"
 	// protocol marks our routes. It is BGP's port, and unassigned as a route protocol.
 	protocol netlink.RouteProtocol = 179
 	// addrGenNone keeps a link from getting an IPv6 link-local address.

@@ -22,6 +22,8 @@ const (
 	recheckInterval = time.Minute
 	// maxWithChecks keeps a report on many VIPs within the size of an object.
 	maxWithChecks = 200
+	// maxSiblings bounds the siblings that a report names.
+	maxSiblings = 20
 )
 
 // Reporter keeps the node's BGPNodeState up to date, writing only on change.
@@ -44,8 +46,11 @@ func (c *Client) NewReporter() *Reporter {
 
 // Report sets what to write. The status must not be changed afterwards.
 func (r *Reporter) Report(status *v1alpha1.NodeStatus) {
+	status = new(*status)
+	// Otherwise each change on one node would be a write by every other.
+	faulty := slices.DeleteFunc(slices.Clone(status.Siblings.Nodes), func(s v1alpha1.SiblingStatus) bool { return s.Reason == "" })
+	status.Siblings.Nodes = faulty[:min(len(faulty), maxSiblings)]
 	if len(status.VIPs) > maxWithChecks {
-		status = new(*status)
 		status.VIPs = slices.Clone(status.VIPs)
 		for i := range status.VIPs {
 			status.VIPs[i].Checks = nil

@@ -16,6 +16,7 @@ import (
 func (r *Reporter) record(last, status *v1alpha1.NodeStatus, now metav1.Time) {
 	r.recordSessions(last.Sessions, status.Sessions, now)
 	r.recordVIPs(last.VIPs, status.VIPs, now)
+	recordSiblings(last.Siblings, status.Siblings)
 	r.forget(last, status)
 	for _, p := range status.Problems {
 		if !slices.ContainsFunc(last.Problems, func(old v1alpha1.Problem) bool {
@@ -71,6 +72,17 @@ func (r *Reporter) recordVIPs(last, vips []v1alpha1.VIPStatus, now metav1.Time) 
 		}
 		if old.State != v.State || old.Reason != v.Reason {
 			log(levelOf(v.Reason), "vip", v.Reason, v.Message, "advertisement", v.Advertisement, "address", v.Address, "state", string(v.State))
+		}
+	}
+}
+
+func recordSiblings(last, siblings v1alpha1.SiblingsStatus) {
+	if siblings.Reason != last.Reason {
+		log(levelOf(siblings.Reason), "siblings", siblings.Reason, siblings.Message)
+	}
+	for _, s := range siblings.Nodes {
+		if !slices.ContainsFunc(last.Nodes, func(old v1alpha1.SiblingStatus) bool { return old.Name == s.Name && old.Reason == s.Reason }) {
+			log(levelOf(s.Reason), "sibling", s.Reason, s.Message, "name", s.Name, "address", s.Address)
 		}
 	}
 }

@@ -8,16 +8,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 var (
-	buildDesc   = desc("anyvip_build_info", "The agent's version.", "version")
-	vipDesc     = desc("anyvip_vip_state", "1 for the state that a VIP is in on this node.", "advertisement", "address", "state", "reason")
-	checkDesc   = desc("anyvip_check_passing", "Whether a health check passes.", "advertisement", "target")
-	sessionDesc = desc("anyvip_session_up", "Whether a BGP session is established.", "peer", "address", "interface", "reason")
-	bfdDesc     = desc("anyvip_bfd_up", "Whether BFD is up, for sessions that have it on.", "peer", "address", "interface")
-	routesDesc  = desc("anyvip_routes", "How many Service addresses or networks the node is ready to announce.", "advertisement")
-	problemDesc = desc("anyvip_problem", "1 for each fault of the node or of an object.", "reason", "kind", "name")
+	buildDesc       = desc("anyvip_build_info", "The agent's version.", "version")
+	vipDesc         = desc("anyvip_vip_state", "1 for the state that a VIP is in on this node.", "advertisement", "address", "state", "reason")
+	checkDesc       = desc("anyvip_check_passing", "Whether a health check passes.", "advertisement", "target")
+	sessionDesc     = desc("anyvip_session_up", "Whether a BGP session is established.", "peer", "address", "interface", "reason")
+	bfdDesc         = desc("anyvip_bfd_up", "Whether BFD is up, for sessions that have it on.", "peer", "address", "interface")
+	routesDesc      = desc("anyvip_routes", "How many Service addresses or networks the node is ready to announce.", "advertisement")
+	siblingDesc     = desc("anyvip_sibling_up", "Whether packets can be passed to a sibling.", "sibling", "reason")
+	siblingVIPsDesc = desc("anyvip_sibling_announced", "How many of the VIPs that it shares with this node a sibling announces.", "sibling")
+	passedDesc      = desc("anyvip_passed_packets_total", "How many packets the kernel has passed to siblings, or asked them about.", "kind")
+	problemDesc     = desc("anyvip_problem", "1 for each fault of the node or of an object.", "reason", "kind", "name")
 )
 
 func desc(name, help string, labels ...string) *prometheus.Desc {
@@ -28,17 +32,19 @@ func desc(name, help string, labels ...string) *prometheus.Desc {
 type metrics struct {
 	prometheus.Gatherer
 	status       func() *v1alpha1.NodeStatus
+	passed       func() map[string]uint64
 	transitions  *prometheus.CounterVec
 	sessionDrops *prometheus.CounterVec
 	repairs      prometheus.Counter
 	routeCounts  atomic.Pointer[map[string]int]
 }
 
-func newMetrics(status func() *v1alpha1.NodeStatus) *metrics {
+func newMetrics(status func() *v1alpha1.NodeStatus, passed func() map[string]uint64) *metrics {
 	registry := prometheus.NewRegistry()
 	m := &metrics{
 		Gatherer: registry,
 		status:   status,
+		passed:   passed,
 		transitions: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "anyvip_vip_transitions_total", Help: "How often an advertisement's addresses entered a state.",
 		}, []string{"advertisement", "state"}),
@@ -86,20 +92,22 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	// Addresses share checks, and a repeated series would fail the whole scrape.
 	seen := map[string]bool{}
-	gauge := func(d *prometheus.Desc, on bool, labels ...string) {
+	set := func(d *prometheus.Desc, value float64, labels ...string) {
 		key := d.String() + strings.Join(labels, "\x00")
-		if seen[key] {
-			return
+		if !seen[key] {
+			seen[key] = true
+			out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 		}
-		seen[key] = true
-		value := 0.0
+	}
+	gauge := func(d *prometheus.Desc, on bool, labels ...string) {
 		if on {
-			value = 1
+			set(d, 1, labels...)
+		} else {
+			set(d, 0, labels...)
 		}
-		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}
 	for advertisement, count := range *m.routeCounts.Load() {
-		out <- prometheus.MustNewConstMetric(routesDesc, prometheus.GaugeValue, float64(count), advertisement)
+		set(routesDesc, float64(count), advertisement)
 	}
 	gauge(buildDesc, true, status.Version)
 	for _, v := range status.VIPs {
@@ -113,6 +121,16 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		if s.BFD != v1alpha1.BFDOff {
 			gauge(bfdDesc, s.BFD == v1alpha1.BFDUp, s.Peer, s.Address, s.Interface)
 		}
+	}
+	for _, s := range status.Siblings.Nodes {
+		gauge(siblingDesc, s.Reason == "" || s.Reason == reason.SiblingAgentSilent, s.Name, string(s.Reason))
+		set(siblingVIPsDesc, float64(s.Announced), s.Name)
+	}
+	if why := status.Siblings.Reason; reason.IsFault(why) {
+		gauge(problemDesc, true, string(why), "", "")
+	}
+	for kind, count := range m.passed() {
+		out <- prometheus.MustNewConstMetric(passedDesc, prometheus.CounterValue, float64(count), kind)
 	}
 	for _, p := range status.Problems {
 		gauge(problemDesc, true, string(p.Reason), p.Kind, p.Name)

@@ -36,10 +36,11 @@ type Reporter struct {
 	recorded *v1alpha1.NodeStatus // The status that was last logged and published.
 }
 
-// New returns a Reporter that passes each new status to publish. It calls wake when it needs another Report.
-func New(publish func(*v1alpha1.NodeStatus), wake func()) *Reporter {
+// New returns a Reporter that passes each new status to publish. It gets the counts of
+// passed packets from passed, and calls wake when it needs another Report.
+func New(publish func(*v1alpha1.NodeStatus), passed func() map[string]uint64, wake func()) *Reporter {
 	r := &Reporter{publish: publish, settleAt: time.Now().Add(settleWithin), recorded: &v1alpha1.NodeStatus{}}
-	r.metrics = newMetrics(r.Status)
+	r.metrics = newMetrics(r.Status, passed)
 	time.AfterFunc(settleWithin, wake)
 	return r
 }

@@ -30,6 +30,27 @@ func describe(o Outcome) *v1alpha1.NodeStatus {
 	for i, s := range d.sessions {
 		status.Sessions = append(status.Sessions, s.Status(d.states[i]))
 	}
+	status.Siblings = d.siblingsStatus()
+	return status
+}
+
+func (d description) siblingsStatus() v1alpha1.SiblingsStatus {
+	why := d.Inputs.Siblings.Why
+	if err := d.Inputs.Rules.Err; err != nil {
+		why = reason.Because(reason.PassingFailed, "%.500v", err)
+	}
+	why = cmp.Or(why, d.Desired.NotPassing)
+	status := v1alpha1.SiblingsStatus{Reason: why.Reason, Message: why.Message}
+	if own := d.Desired.Membership; len(own.Roles) > 0 {
+		status.Address = own.Addresses[0].String()
+	}
+	for _, sibling := range d.Inputs.Siblings.Nodes {
+		status.Nodes = append(status.Nodes, sibling.Status)
+		if sibling.Tunnel == decide.TunnelUp {
+			status.Reachable++
+		}
+	}
+	slices.SortStableFunc(status.Nodes, func(a, b v1alpha1.SiblingStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return status
 }
 
@@ -47,6 +68,10 @@ func (d description) vipStatus(v decide.Verdict) v1alpha1.VIPStatus {
 		Advertisement: v.Advertisement.Name, Generation: v.Advertisement.Generation, PodNetwork: v.Advertisement.PodCIDRs,
 		Address: v.Address, State: v.State, Reason: v.Why.Reason, Message: v.Why.Message, Peers: peers, Held: v.Held,
 	}
+	for _, i := range v.PassesTo[:min(len(v.PassesTo), 3)] {
+		status.PassesTo = append(status.PassesTo, d.Inputs.Siblings.Nodes[i].Status.Name)
+	}
+	slices.Sort(status.PassesTo)
 	if v.Served == nil {
 		return status
 	}

@@ -79,10 +79,13 @@ func (s *Source) checkTokens(adv spec.Advertisement) (errs field.ErrorList) {
 	return errs
 }
 
-// usedSecrets keeps only the keys that are referred to, so that no others reach the disk.
+// usedSecrets keeps only the siblings' Secrets and the keys that are referred to, so that no others reach the disk.
 func usedSecrets(snapshot *kube.Snapshot, refs []v1alpha1.SecretKeyRef) []secretVersion {
 	used := spec.Secrets{}
 	for _, secret := range snapshot.Secrets {
+		if secret.Name == v1alpha1.SiblingSecret || secret.Name == v1alpha1.SiblingAddressSecret {
+			used[secret.Name] = secret.Data
+		}
 		for _, ref := range refs {
 			if ref.Name == secret.Name {
 				used.Set(ref, secret.Data[ref.Key])

@@ -82,7 +82,9 @@ func (s *Source) Config() *decide.Config {
 
 	merged := objects{peers: overlay(files.peers, s.api.peers), advertisements: overlay(files.advertisements, s.api.advertisements)}
 	if snapshot != nil {
-		s.api.secrets = usedSecrets(snapshot, merged.config().SecretRefs())
+		// The manager replaces a deleted key. Until it has, the last one stays in force.
+		keyIsMissing := func(name string) bool { return name == v1alpha1.SiblingSecret && !snapshot.Uninstalled }
+		s.api.secrets = admit(usedSecrets(snapshot, merged.config().SecretRefs()), s.api.secrets, keyIsMissing)
 		s.Save(statedir.ObjectsFile, s.toStore())
 	}
 	merged.secrets = overlay(files.secrets, s.api.secrets)
@@ -90,6 +92,7 @@ func (s *Source) Config() *decide.Config {
 		Config:      merged.config(),
 		PeerObjects: written(merged.peers),
 		Node:        s.node.describe(s.Node),
+		Siblings:    s.siblingConfig(),
 		Complete:    s.API == nil || snapshot != nil || s.cached,
 	}
 	if s.Bootstrap {

@@ -146,3 +146,22 @@ func TestRestartWithoutTheAPIUsesWhatWasStored(t *testing.T) {
 	r.setAPI(peer)
 	r.want("a=2")
 }
+
+func TestBothSiblingKeysCountAndADeletedOneStays(t *testing.T) {
+	r := newRig(t)
+	secret := func(key string) map[string][]byte { return map[string][]byte{v1alpha1.SiblingKey: []byte(key)} }
+	r.files = &Files{objects: objects{secrets: []secretVersion{{name: v1alpha1.SiblingSecret, parsed: secret("the key in the files")}}}}
+	for _, step := range []struct {
+		snapshot kube.Snapshot
+		want     string
+	}{
+		{kube.Snapshot{Secrets: []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.SiblingSecret}, Data: secret("the key in the API\n")}}}, "[the key in the API the key in the files]"},
+		{kube.Snapshot{}, "[the key in the API the key in the files]"},
+		{kube.Snapshot{Uninstalled: true}, "[the key in the files]"},
+	} {
+		r.snapshot = &step.snapshot
+		if got := fmt.Sprint(r.Config().Siblings.Keys); got != step.want {
+			t.Errorf("got %s, want %s", got, step.want)
+		}
+	}
+}

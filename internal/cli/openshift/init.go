@@ -27,6 +27,9 @@ type InitOptions struct {
 	PeerASN, LocalASN uint32
 }
 
+// maxListedHosts keeps the list of siblings short. Each node that answers names the others.
+const maxListedHosts = 32
+
 //go:embed templates/anyvip.yaml
 var firstConfigText string
 
@@ -69,6 +72,7 @@ func Init(o InitOptions) ([]byte, []Finding, error) {
 	if err := firstConfig.Execute(&out, d); err != nil {
 		return nil, nil, err
 	}
+	out.WriteString(hostfiles.SiblingSecret(ic.hostAddresses()))
 	text := out.Bytes()
 	objects, err := manifest.Parse("", bytes.NewReader(text))
 	if faults, ok := errors.AsType[manifest.Errors](err); ok {
@@ -81,6 +85,19 @@ func Init(o InitOptions) ([]byte, []Finding, error) {
 		return text, nil, err
 	}
 	return text, slices.Concat(ic.keyFindings(), ic.findings(objects.Config)), nil
+}
+
+// hostAddresses returns a static address of each host that has one.
+func (ic *InstallConfig) hostAddresses() (addresses []netip.Addr) {
+	if ic == nil {
+		return nil
+	}
+	for _, host := range ic.hosts[:min(len(ic.hosts), maxListedHosts)] {
+		if i := slices.IndexFunc(host.addresses, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() }); i >= 0 {
+			addresses = append(addresses, host.addresses[i].Addr())
+		}
+	}
+	return addresses
 }
 
 // setVIPs fills in d's VIPs, from the install-config or else from the flags.

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"encoding/binary"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -150,6 +151,19 @@ func TestVIPsOfEachPlatform(t *testing.T) {
 	}
 }
 
+var siblingKey = regexp.MustCompile(`(?m)^  key: "\w{26}"$`)
+
+// withoutKey leaves out the one part of a config that is random.
+func withoutKey(config []byte) string { return siblingKey.ReplaceAllString(string(config), "") }
+
+func TestEachConfigHasANewKeyAndTheHostsAddresses(t *testing.T) {
+	first, _ := mustInit(t, sample, twoRacks())
+	second, _ := mustInit(t, sample, twoRacks())
+	if key := siblingKey.Find(first); key == nil || bytes.Contains(second, key) || !bytes.Contains(first, []byte(`  addresses: "10.1.0.11`)) {
+		t.Errorf("got:\n%s", first)
+	}
+}
+
 func TestInstallConfigAsPeopleWriteIt(t *testing.T) {
 	want, _ := mustInit(t, sample, twoRacks())
 	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+sample)))
@@ -168,7 +182,7 @@ func TestInstallConfigAsPeopleWriteIt(t *testing.T) {
 		"numeric password": edit(t, "SECRET-bmc", "1234"),
 	} {
 		got, findings, err := runInit(t, text, twoRacks())
-		if err != nil || string(got) != string(want) {
+		if err != nil || withoutKey(got) != withoutKey(want) {
 			t.Errorf("%s: %v\n%s", name, err, got)
 		}
 		for _, f := range findings {

@@ -48,7 +48,7 @@ type Options struct {
 	Joining bool
 }
 
-// Run returns the findings on each peer, then those on each VIP.
+// Run returns the findings on each peer, then those on each VIP, and then on the siblings' ports.
 func Run(ctx context.Context, config spec.Config, o Options) ([]Finding, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -57,7 +57,10 @@ func Run(ctx context.Context, config spec.Config, o Options) ([]Finding, error) 
 		return nil, fmt.Errorf("reading the host's network: %w", err)
 	}
 	agent, err := control.Status(ctx, o.StateDir)
-	o.Joining = o.Joining || err == nil
+	var running *v1alpha1.NodeStatus
+	if err == nil {
+		running, o.Joining = &agent, true
+	}
 
 	trials := try(ctx, config, o, watcher, agent.Sessions)
 	host := *watcher.Host()
@@ -72,7 +75,8 @@ func Run(ctx context.Context, config spec.Config, o Options) ([]Finding, error) 
 		findings = append(findings, t.findings(host, sessions, vips)...)
 	}
 	findings = append(findings, unused(config.Peers, sessions, o.Node, host)...)
-	return append(findings, vipFindings(ctx, vips, sessions, o.Joining)...), ctx.Err()
+	findings = append(findings, vipFindings(ctx, vips, sessions, o.Joining)...)
+	return append(findings, siblingFindings(config, o.Node, host, sessions, vips, running)...), ctx.Err()
 }
 
 // unused explains the peers that do not apply to this host.

@@ -23,10 +23,11 @@ const format = 1
 
 // The files that an agent keeps.
 const (
-	ObjectsFile = "objects.json" // The API's last valid objects.
-	PeersFile   = "peers.json"   // The versions of the peers that last had sessions.
-	LocalFile   = "local.json"   // What was decided on the node itself.
-	RoutesFile  = "routes.json"  // The routes of Services and their networks.
+	ObjectsFile  = "objects.json"  // The API's last valid objects.
+	PeersFile    = "peers.json"    // The versions of the peers that last had sessions.
+	LocalFile    = "local.json"    // What was decided on the node itself.
+	SiblingsFile = "siblings.json" // The siblings that were last known.
+	RoutesFile   = "routes.json"   // The routes of Services and their networks.
 )
 
 // Dir is an open state folder.

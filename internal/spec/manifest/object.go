@@ -188,6 +188,11 @@ func (o *object) secret(fields map[string]any) {
 	for key, value := range obj.StringData {
 		data[key] = []byte(value)
 	}
+	if obj.Name == v1alpha1.SiblingSecret {
+		if _, err := spec.ParseSiblings(data); err != nil {
+			o.fail(o.line("metadata"), "", "%v", err)
+		}
+	}
 	o.objects.Secrets = append(o.objects.Secrets, obj)
 	o.objects.Config.Secrets[obj.Name] = data
 }

@@ -1,9 +1,25 @@
 package vip
 
-import "time"
+import (
+	"time"
 
-// Fabric is what a probe of the VIP through the fabric found. A node can make such a
-// probe only while it has withdrawn its route and removed the address.
+	"anyvip.dev/anyvip/api/v1alpha1"
+)
+
+// Siblings is what the other nodes that serve a VIP say of themselves.
+type Siblings int
+
+const (
+	// NoSiblings means that the node hears from none.
+	NoSiblings Siblings = iota
+	// NoSiblingAnnounces means that all that it hears from are sick, drained or without a route.
+	NoSiblingAnnounces
+	// SiblingAnnounces means that one of them is healthy and has a route.
+	SiblingAnnounces
+)
+
+// Fabric is what a probe of the VIP through the fabric found. A node with no siblings
+// makes such probes while it has withdrawn its route and removed the address.
 type Fabric int
 
 const (
@@ -11,59 +27,47 @@ const (
 	Unknown Fabric = iota
 	// Served means that another node serves the VIP.
 	Served
-	// Unserved means that whoever has the VIP is not ready.
+	// Unserved means that nobody has the VIP, or that whoever has it is not ready.
 	Unserved
-	// Unrouted means that nobody has it.
-	Unrouted
 )
 
-const (
-	// Slots is how many nodes can withdraw for a probe one after another without overlapping.
-	Slots = 4
-	// A last resort probes in its own slot of each ownPeriod. Sick nodes behind one
-	// switch find only each other that way, so all probe at once each jointPeriod.
-	ownPeriod   = 15 * time.Second
-	jointPeriod = time.Minute
-	// bootstrapPeriod is the pace of a bootstrap machine that has no API.
-	bootstrapPeriod = 5 * time.Second
-)
+// bootstrapRetry is how long a bootstrap machine with neither an API nor siblings stays a last resort.
+const bootstrapRetry = 5 * time.Second
 
 func (m *Machine) mayBeLastResort(in Input) bool {
 	answers := in.Health == Passing || in.Health == Unready
 	return m.proven && !in.Leave && (answers || in.Bootstrap && in.Health != Pending)
 }
 
-func (m *Machine) advanceLastResort(now time.Time, in Input) {
-	if !m.mayBeLastResort(in) || !now.Before(m.deadline) {
+// needed reports whether the node is sick, and is known to be the best there is.
+func (m *Machine) needed(in Input) bool {
+	noneBetter := in.Siblings == NoSiblingAnnounces || m.ProbesFabric && in.Siblings == NoSiblings && in.Fabric == Unserved
+	return noneBetter && m.mayBeLastResort(in)
+}
+
+// endDrain withdraws the route, unless the siblings say that it is needed.
+func (m *Machine) endDrain(now time.Time, in Input) {
+	if m.needed(in) {
+		m.becomeLastResort(now, in)
+	} else {
 		m.withdraw(now, in)
-		m.Covered = now.Sub(now.Truncate(jointPeriod)) > time.Second
 	}
 }
 
-// nextFabricProbe returns when a last resort withdraws again to probe the VIP.
-func (m *Machine) nextFabricProbe(now time.Time, in Input) time.Time {
-	if in.Bootstrap && in.Health > Unready {
-		// Its own calls to the API hang until it lets go, and its other clients retry.
-		return now.Add(bootstrapPeriod)
+func (m *Machine) becomeLastResort(now time.Time, in Input) {
+	m.enter(now, v1alpha1.VIPLastResort)
+	if in.Bootstrap {
+		m.deadline = now.Add(bootstrapRetry)
 	}
-	if in.Fabric == Unrouted {
-		// Each probe by the only survivor is an outage.
-		return nextSlot(now.Add(jointPeriod/2), jointPeriod, 0)
-	}
-	own := nextSlot(now.Add(ownPeriod/2), ownPeriod, in.Slot)
-	joint := nextSlot(now, jointPeriod, 0)
-	if m.Covered && joint.Before(own) {
-		return joint
-	}
-	return own
 }
 
-// nextSlot returns the first start of the given slot from t on. Periods are laid
-// on the wall clock, which nodes share.
-func nextSlot(t time.Time, period time.Duration, slot int) time.Time {
-	if period <= 0 {
-		return t
+func (m *Machine) advanceLastResort(now time.Time, in Input) {
+	// A bootstrap machine's own calls to the API hang until it lets go of the VIP, and with no
+	// siblings nothing else can tell it that a master is ready.
+	mustProbe := in.Bootstrap && in.Health > Unready && in.Siblings == NoSiblings && !now.Before(m.deadline)
+	// A backend that is passing again keeps its route while it waits out its hold-down.
+	replaced := in.Siblings == SiblingAnnounces && in.Health != Passing
+	if !m.mayBeLastResort(in) || replaced || mustProbe {
+		m.withdraw(now, in)
 	}
-	into := t.Sub(t.Truncate(period))
-	return t.Add((period*time.Duration(slot)/Slots - into + period) % period)
 }

@@ -49,8 +49,9 @@ type Input struct {
 	// Unreliable is true if the node may be unable to serve, although its checks pass.
 	Unreliable bool
 	DrainTime  time.Duration
-	// Slot, which is below Slots, should differ between nodes.
-	Slot int
+	// MayReturn is true if the node is told to leave for a while only, as by a drain.
+	MayReturn bool
+	Siblings  Siblings
 	// Delivered is true if the switches have all that was sent since the last change of state.
 	Delivered bool
 	// Fabric is the latest finding since ProbesFabric became true.
@@ -71,8 +72,6 @@ type Machine struct {
 	HoldsAddress bool
 	// ProbesFabric is true while the caller must probe the VIP through the fabric.
 	ProbesFabric bool
-	// Covered is true if other nodes are likely to keep their routes during that probe.
-	Covered bool
 
 	proven       bool // The checks have passed at some time.
 	inherited    bool // The previous agent left the address, and no verdict has come.
@@ -96,6 +95,9 @@ func New(holdsAddress, proven bool) *Machine {
 		nextHoldDown: firstHoldDown,
 	}
 }
+
+// Proven reports whether the checks have passed at some time.
+func (m *Machine) Proven() bool { return m.proven }
 
 // Idle reports whether nothing of the VIP is left on the host or in the fabric.
 func (m *Machine) Idle() bool { return m.State == v1alpha1.VIPWithdrawn && !m.HoldsAddress }
@@ -126,14 +128,14 @@ func (m *Machine) Advance(now time.Time, in Input) time.Time {
 	case m.State == v1alpha1.VIPDraining:
 		// A backend that is passing again waits out its hold-down here.
 		if in.Health == Refused || returnAt.IsZero() && !now.Before(m.deadline) {
-			m.withdraw(now, in)
+			m.endDrain(now, in)
 		}
 	case m.State == v1alpha1.VIPLastResort:
 		m.advanceLastResort(now, in)
 	default:
 		m.advanceWithdrawn(now, in)
 	}
-	m.ProbesFabric = m.Idle() && m.mayBeLastResort(in)
+	m.ProbesFabric = m.Idle() && m.mayBeLastResort(in) && in.Siblings == NoSiblings
 
 	var nextStep, wake time.Time
 	m.Step = announce.Normal
@@ -161,7 +163,7 @@ func (m *Machine) advanceServing(now time.Time, in Input) {
 		m.nextHoldDown = min(2*m.nextHoldDown, maxHoldDown)
 	}
 	if in.Health == Refused || in.DrainTime == 0 {
-		m.withdraw(now, in)
+		m.endDrain(now, in)
 		return
 	}
 	m.enter(now, v1alpha1.VIPDraining)
@@ -173,10 +175,6 @@ func (m *Machine) advanceServing(now time.Time, in Input) {
 		m.drain = announce.StartDrain(now, firstStepUnready)
 	}
 	m.deadline = now.Add(in.DrainTime)
-	if !in.Leave {
-		// After a shared fault every node drains at once. Ending in different slots leaves a path at all times.
-		m.deadline = nextSlot(now.Add(in.DrainTime*3/4), in.DrainTime/2, in.Slot)
-	}
 }
 
 func (m *Machine) advanceWithdrawn(now time.Time, in Input) {
@@ -187,11 +185,11 @@ func (m *Machine) advanceWithdrawn(now time.Time, in Input) {
 		m.withdraw(now, in)
 	}
 	switch {
-	case m.ProbesFabric && m.mayBeLastResort(in) && in.Fabric > Served:
-		next := m.nextFabricProbe(now, in)
-		m.enter(now, v1alpha1.VIPLastResort)
-		m.deadline = next
+	case m.needed(in):
+		m.becomeLastResort(now, in)
 	case !m.HoldsAddress:
+	case in.MayReturn && in.Health <= Pending && in.Siblings == SiblingAnnounces:
+		m.deadline = time.Time{} // The siblings pass it the packets of the connections that it still has.
 	case m.deadline.IsZero():
 		if in.Delivered {
 			m.deadline = now.Add(m.settle)
@@ -204,7 +202,7 @@ func (m *Machine) advanceWithdrawn(now time.Time, in Input) {
 func (m *Machine) enter(now time.Time, state v1alpha1.VIPState) {
 	m.State, m.entered = state, now
 	m.deadline, m.drain = time.Time{}, announce.Drain{}
-	m.HoldsAddress, m.inherited, m.Covered = true, false, false
+	m.HoldsAddress, m.inherited = true, false
 }
 
 func (m *Machine) withdraw(now time.Time, in Input) {

@@ -27,8 +27,8 @@ type node struct {
 	last      Input
 }
 
-func newNode(slot int) *node {
-	return &node{Machine: New(false, false), now: epoch, Input: Input{DrainTime: 5 * time.Second, Slot: slot, Delivered: true}, wake: epoch}
+func newNode() *node {
+	return &node{Machine: New(false, false), now: epoch, Input: Input{DrainTime: 5 * time.Second, Delivered: true}, wake: epoch}
 }
 
 func (n *node) pass(d time.Duration) {
@@ -50,28 +50,28 @@ func (n *node) after(t *testing.T, d time.Duration, state v1alpha1.VIPState, hol
 }
 
 func TestNeverHealthyIsNoLastResort(t *testing.T) {
-	n := newNode(0)
-	n.Health, n.Fabric = Unready, Unrouted
+	n := newNode()
+	n.Health, n.Fabric = Unready, Unserved
 	n.after(t, time.Minute, withdrawn, false)
 	n.Health = Passing
 	n.after(t, tick, announced, true)
 }
 
 func TestRefusedWithdrawsAtOnceAndKeepsTheAddressUntilDelivered(t *testing.T) {
-	n := newNode(0)
+	n := newNode()
 	n.after(t, tick, announced, true)
 	n.Health, n.Delivered = Refused, false
 	n.after(t, tick, withdrawn, true)
 	n.after(t, 5*time.Second, withdrawn, true)
-	n.Delivered, n.Fabric = true, Unrouted
+	n.Delivered, n.Fabric = true, Unserved
 	n.after(t, settleSick+tick, withdrawn, false)
 	n.after(t, time.Minute, withdrawn, false)
 }
 
 func TestDrainEndsInWithdrawalAndNoLastResort(t *testing.T) {
-	n := newNode(3)
+	n := newNode()
 	n.after(t, tick, announced, true)
-	n.Leave, n.Fabric = true, Unrouted
+	n.Leave, n.Fabric = true, Unserved
 	n.after(t, announce.StepTime, draining, true)
 	if n.Step != announce.Lengthened {
 		t.Error("a drain must begin with a small step")
@@ -87,7 +87,7 @@ func TestDrainEndsInWithdrawalAndNoLastResort(t *testing.T) {
 }
 
 func TestHoldDownDoublesAndIsForgiven(t *testing.T) {
-	n := newNode(0)
+	n := newNode()
 	n.Fabric = Served
 	n.after(t, tick, announced, true)
 	flap := func(want time.Duration) {
@@ -106,7 +106,7 @@ func TestHoldDownDoublesAndIsForgiven(t *testing.T) {
 }
 
 func TestInheritedAddressWaitsForAVerdict(t *testing.T) {
-	n := newNode(0)
+	n := newNode()
 	n.Machine, n.Health = New(true, true), Pending
 	n.after(t, time.Minute, withdrawn, true)
 	n.Health = Refused
@@ -114,75 +114,72 @@ func TestInheritedAddressWaitsForAVerdict(t *testing.T) {
 }
 
 func TestOnlyBootstrapIsALastResortWithNoBackend(t *testing.T) {
-	n := newNode(0)
+	n := newNode()
 	n.Bootstrap = true
 	n.after(t, tick, announced, true)
 	n.Health, n.Fabric = Refused, Served
 	n.after(t, time.Minute, withdrawn, false)
-	n.Fabric = Unrouted
+	n.Fabric = Unserved
 	n.after(t, tick, lastResort, true)
 	n.Fabric = Served
-	n.after(t, bootstrapPeriod+time.Second, withdrawn, false)
+	n.after(t, bootstrapRetry+time.Second, withdrawn, false)
 }
 
-// stall fails all nodes together, and calls each with how many have a route at every tick.
-func stall(start, length time.Duration, nodes []*node, each func(routes int)) {
-	for _, n := range nodes {
-		n.pass(tick + start)
-		n.Health = Unready
-	}
-	probing := make([]time.Duration, len(nodes))
-	for range length / tick {
-		routes := 0
-		for i, n := range nodes {
-			// The slowest case: every fabric probe runs into the time limit of a hurried one.
-			n.Fabric, probing[i] = Unknown, probing[i]+tick
-			if !n.ProbesFabric {
-				probing[i] = 0
-			} else if probing[i] >= 400*time.Millisecond {
-				n.Fabric = Unserved
-			}
-			n.pass(tick)
-			if n.State != withdrawn {
-				routes++
-			}
+func TestSiblingsDecideTheLastResortWithNoGap(t *testing.T) {
+	n := newNode()
+	n.Siblings = NoSiblingAnnounces
+	n.after(t, tick, announced, true)
+	n.Health = Unready
+	for range 5 * time.Minute / tick {
+		n.pass(tick)
+		if n.State == withdrawn || n.ProbesFabric {
+			t.Fatalf("at %v: %+v", n.now.Sub(epoch), *n.Machine)
 		}
-		each(routes)
 	}
+	n.after(t, tick, lastResort, true)
+	n.Siblings = SiblingAnnounces
+	n.after(t, time.Second, withdrawn, false)
+	n.Siblings = NoSiblingAnnounces
+	n.after(t, tick, lastResort, true)
 }
 
-func TestBriefSharedFaultLeavesAPathAtAllTimes(t *testing.T) {
-	for start := time.Duration(0); start < jointPeriod; start += 370 * time.Millisecond {
-		for slot := 1; slot < Slots; slot++ {
-			stall(start, 11*time.Second, []*node{newNode(0), newNode(slot)}, func(routes int) {
-				if routes == 0 {
-					t.Fatalf("no path in a stall from %v, with slots 0 and %d", start, slot)
-				}
-			})
-		}
+func TestLoneNodeWithdrawsOnceToProbeTheFabric(t *testing.T) {
+	n := newNode()
+	n.after(t, tick, announced, true)
+	n.Health = Unready
+	n.after(t, 6*time.Second, withdrawn, false)
+	if !n.ProbesFabric {
+		t.Error("it does not probe the fabric")
+	}
+	n.Fabric = Unserved
+	for range 300 {
+		n.after(t, time.Second, lastResort, true)
 	}
 }
 
-func TestLongSharedFaultHasOneJointProbeAMinute(t *testing.T) {
-	var out time.Duration
-	stall(0, 5*time.Minute+10*time.Second, []*node{newNode(0), newNode(1), newNode(2), newNode(3)}, func(routes int) {
-		if routes == 0 {
-			out += tick
-		}
-	})
-	if out < 5*settleSick || out > 5*650*time.Millisecond {
-		t.Errorf("all were out for %v in five minutes; want five joint probes", out)
-	}
+func TestDrainedNodeKeepsTheAddressWhileASiblingCanPassItPackets(t *testing.T) {
+	n := newNode()
+	n.Siblings = SiblingAnnounces
+	n.after(t, tick, announced, true)
+	n.Leave, n.MayReturn = true, true
+	n.after(t, time.Minute, withdrawn, true)
+	n.Siblings = NoSiblingAnnounces
+	n.after(t, settleHealthy/2, withdrawn, true)
+	n.Siblings = SiblingAnnounces
+	n.after(t, time.Minute, withdrawn, true)
+	n.Health = Refused
+	n.after(t, settleHealthy+time.Second, withdrawn, false)
 }
 
 func TestInvariantsUnderRandomInput(t *testing.T) {
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		n := newNode(r.IntN(Slots))
+		n := newNode()
 		n.DrainTime = time.Duration(r.IntN(3)) * time.Second
 		passed := false
 		for range 100 {
-			n.Health, n.Fabric, n.Leave, n.Delivered = Health(r.IntN(5)), Fabric(r.IntN(4)), r.IntN(5) == 0, r.IntN(4) > 0
+			n.Health, n.Fabric, n.Leave, n.Delivered = Health(r.IntN(5)), Fabric(r.IntN(3)), r.IntN(5) == 0, r.IntN(4) > 0
+			n.Siblings, n.MayReturn = Siblings(r.IntN(3)), r.IntN(2) == 0
 			held, routed := n.HoldsAddress, n.State != withdrawn
 			n.pass(tick)
 			passed = passed || n.Health == Passing
