@@ -76,11 +76,12 @@ func (ic *InstallConfig) keyFindings() (found []Finding) {
 	return found
 }
 
-// proxyFindings looks for an API VIP that hosts would call through the proxy. Where the platform has
-// VIPs, hosts call that one by its address, and the installer exempts only the machine networks.
+// proxyFindings looks for an API VIP that hosts would call through the proxy. On bare metal each host's
+// ramdisk calls Ironic at that address, and the installer exempts only the machine networks from the proxy.
 func (ic *InstallConfig) proxyFindings() []Finding {
-	// The agent-based installer wants the VIPs in a machine network, which has its own finding.
-	if ic.proxy.HTTPProxy == "" && ic.proxy.HTTPSProxy == "" || ic.agentBased || !slices.ContainsFunc(ic.api, ic.isProxied) {
+	hasProxy := ic.proxy.HTTPProxy != "" || ic.proxy.HTTPSProxy != ""
+	usesIronic := ic.platform == "baremetal" && !ic.agentBased
+	if !hasProxy || !usesIronic || !slices.ContainsFunc(ic.api, ic.isProxied) {
 		return nil
 	}
 	var vips []string
@@ -91,9 +92,8 @@ func (ic *InstallConfig) proxyFindings() []Finding {
 	}
 	list := strings.Join(vips, ",")
 	return []Finding{{
-		// On bare metal each host calls Ironic there, which a proxy does not let through as a rule.
-		Fatal:   ic.platform == "baremetal",
-		Problem: "proxy.noProxy does not cover the VIPs, so hosts would call the API VIP through the proxy while they are installed",
+		Fatal:   !ic.pxe, // On a provisioning network, Ironic has a second address.
+		Problem: "proxy.noProxy does not cover the VIPs, so hosts would call Ironic on the API VIP through the proxy",
 		Fix:     "add " + list + " to proxy.noProxy",
 		repair:  setText(strings.TrimLeft(strings.TrimRight(ic.proxy.NoProxy, ", \n")+","+list, ","), "proxy", "noProxy")}}
 }

@@ -87,6 +87,7 @@ func TestOrdinaryFilesRaiseNoAlarm(t *testing.T) {
 		"a proxy with platform none":                {platform: "none", networks: twoNetworks, top: proxy},
 		"a proxy that exempts the VIPs":             {networks: twoNetworks, more: virtualMedia, top: proxy + "  noProxy: .example.com, 10.200.0.1,10.200.0.2"},
 		"a proxy that exempts their range":          {networks: twoNetworks, more: virtualMedia, top: proxy + "  noProxy: 10.0.0.0/8"},
+		"a proxy on vSphere":                        {platform: "vsphere", networks: twoNetworks, top: proxy},
 		"a proxy that exempts all":                  {networks: twoNetworks, more: virtualMedia, top: proxy + "  noProxy: '*'"},
 		"a machine network for the VIPs":            {networks: twoNetworks + " 10.200.0.0/24", more: virtualMedia, top: proxy},
 		"PXE in one rack, and the VIPs' network":    {networks: "10.1.0.0/24 10.200.0.0/30", peers: "10.1.0.1"},
@@ -115,9 +116,8 @@ func TestWhatWouldHangAnInstall(t *testing.T) {
 		fatal bool
 		site  site
 	}{
-		{"add 10.200.0.1,10.200.0.2 to proxy.noProxy", true, site{networks: twoNetworks, top: proxy}},
-		{"add 10.200.0.1 to proxy.noProxy", true, site{networks: twoNetworks, top: proxy + "  noProxy: 10.200.0.2,10.200.0.10"}},
-		{"to proxy.noProxy", false, site{platform: "vsphere", networks: twoNetworks, top: proxy}},
+		{"add 10.200.0.1,10.200.0.2 to proxy.noProxy", true, site{networks: twoNetworks, more: virtualMedia, top: proxy}},
+		{"add 10.200.0.1 to proxy.noProxy", false, site{networks: twoNetworks, top: proxy + "  noProxy: 10.200.0.2,10.200.0.10"}},
 		{"the rack 10.1.2.0/24, so these hosts can announce no VIP: m-10.1.2.11, m-10.1.2.12", false,
 			site{networks: "10.1.0.0/16", more: hosts("10.1.0.11/24 10.1.2.11/24 10.1.2.12/24"), peers: "10.1.0.1"}},
 		{"no master has a peer", true, site{networks: "10.1.0.0/16", more: hosts("10.1.1.11/24 10.1.2.11/24 10.1.3.11/24"), peers: "10.1.0.1"}},
