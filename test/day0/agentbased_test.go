@@ -2,6 +2,7 @@ package day0
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -40,6 +41,9 @@ func TestAgentBased(t *testing.T) {
 
 func (c *agentBased) render() {
 	i := newAgentInstaller(c.t, c.registry.image, c.platform)
+	for edit := range slices.Chunk(patient, 2) {
+		replaceIn(c.t, i.config, edit[0], edit[1])
+	}
 	i.mustRender()
 	i.createImage(c.image, i.consumeInputs(pullSecret(c.Fabric)))
 	i.mustRender()
@@ -90,6 +94,9 @@ func (c *agentBased) rebootIntoMaster(m *machine) {
 	m.wipeDisk(c.Fabric)
 	c.bootFromVIP(m, "master")
 	m.waitAgent()
+}
+
+func (c *agentBased) startMasterAPI(m *machine) {
 	c.api[m] = m.StartAPIServer(c.etcd)
 	c.masters = append(c.masters, m)
 	c.waitVIP(m, lab.VIP, v1alpha1.VIPAnnounced, "")
@@ -98,6 +105,7 @@ func (c *agentBased) rebootIntoMaster(m *machine) {
 func (c *agentBased) installOthers() {
 	for _, m := range c.others {
 		c.rebootIntoMaster(m)
+		c.startMasterAPI(m)
 		c.serveConfigs(m)
 	}
 	c.Client.WaitAnswers(apiURL, "bootstrap")
@@ -111,8 +119,11 @@ func (c *agentBased) installRendezvous() {
 
 	load := c.Client.StartLoad(apiURL, lab.LoadOptions{PerSecond: 20})
 	c.rebootIntoMaster(c.bootstrap)
-	c.waitMasters()
+	waitRequests(c.Lab, load, 20)
 	report := load.Stop()
 	lab.Must(c.t, report.Err())
 	c.t.Logf("%d requests during the reboot, none failed", len(report))
+
+	c.startMasterAPI(c.bootstrap)
+	c.waitMasters()
 }
