@@ -2,7 +2,6 @@ package day0
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -41,9 +40,7 @@ func TestAgentBased(t *testing.T) {
 
 func (c *agentBased) render() {
 	i := newAgentInstaller(c.t, c.registry.image, c.platform)
-	for edit := range slices.Chunk(patient, 2) {
-		replaceIn(c.t, i.config, edit[0], edit[1])
-	}
+	editConfig(c.t, i.config, patient...)
 	i.mustRender()
 	i.createImage(c.image, i.consumeInputs(pullSecret(c.Fabric)))
 	i.mustRender()

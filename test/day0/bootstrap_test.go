@@ -24,13 +24,18 @@ var patient = []string{
 	"  defaultGateway: true\n", "  defaultGateway: true\n  " + lab.PatientBFD + "\n",
 }
 
-// newHandOverLab uses the config that init writes, with each old text in edits replaced by the one after it.
-func newHandOverLab(t testing.TB, router lab.Router, edits ...string) *handOverLab {
-	l := &handOverLab{Fabric: lab.NewFabric(t, lab.Options{Racks: 2, Router: router})}
-	path := newInstaller(t, anyImage).config
+// editConfig replaces each old text in edits by the one after it.
+func editConfig(t testing.TB, path string, edits ...string) {
 	for edit := range slices.Chunk(edits, 2) {
 		replaceIn(t, path, edit[0], edit[1])
 	}
+}
+
+// newHandOverLab uses the config that init writes, after editConfig.
+func newHandOverLab(t testing.TB, router lab.Router, edits ...string) *handOverLab {
+	l := &handOverLab{Fabric: lab.NewFabric(t, lab.Options{Racks: 2, Router: router})}
+	path := newInstaller(t, anyImage).config
+	editConfig(t, path, edits...)
 	config := read(t, path)
 	l.bootstrap = l.Racks[0].AddNode("bootstrap")
 	l.bootstrap.StartAgent(config, "--bootstrap")
