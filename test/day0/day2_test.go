@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 	"anyvip.dev/anyvip/test/apiserver"
@@ -48,7 +49,7 @@ func TestMachineConfigsFollowTheCluster(t *testing.T) {
 		objects, err := manifest.Load(write(t, filepath.Join(t.TempDir(), "anyvip.yaml"), unpack(t, toJSON(t, ignition))[hostfiles.ConfigPath]))
 		lab.Must(t, err)
 		config := objects.Config
-		if len(config.Peers) != 2 || len(config.Advertisements) != 2 || config.Secrets["other"] != nil {
+		if len(config.Peers) != 2 || len(config.Advertisements) != 2 || config.Secrets["other"] != nil || config.Secrets[v1alpha1.SiblingSecret] == nil {
 			t.Fatalf("%s: %+v", pool, config)
 		}
 		if password, _ := config.Peers[1].Password(config.Secrets); password != "second" || config.Peers[1].LocalASN != 4200000001 {

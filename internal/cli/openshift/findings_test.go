@@ -189,3 +189,24 @@ func TestAgentConfigIsRefused(t *testing.T) {
 		wantError(t, new(InstallConfig).AddAgentConfig(strings.NewReader(text)), want)
 	}
 }
+
+func TestSiblingsAreListedFromTheAgentConfig(t *testing.T) {
+	for agentConfig, want := range map[string]string{
+		agentSample:               "10.1.0.11 10.2.0.11",
+		"rendezvousIP: 10.2.0.99": "10.2.0.99",
+		hosts("172.16.0.11/24", "{ipv4: {address: [{ip: 10.1.0.12, prefix-length: 24}]}}"): "10.1.0.12",
+	} {
+		o := twoRacks()
+		var err error
+		o.InstallConfig, err = ReadInstallConfig(strings.NewReader(site{networks: twoNetworks}.text()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := o.InstallConfig.AddAgentConfig(strings.NewReader(agentConfig)); err != nil {
+			t.Fatal(err)
+		}
+		if config, _, err := Init(o); !strings.Contains(string(config), fmt.Sprintf("  addresses: %q\n", want)) {
+			t.Errorf("want the siblings %s, got %v:\n%s", want, err, config)
+		}
+	}
+}

@@ -87,17 +87,25 @@ func Init(o InitOptions) ([]byte, []Finding, error) {
 	return text, slices.Concat(ic.keyFindings(), ic.findings(objects.Config)), nil
 }
 
-// hostAddresses returns a static address of each host that has one.
+// hostAddresses returns a static address of each host that has one, from the machine network
+// if possible. The rendezvous host's comes first, since the files give it even if it is from DHCP.
 func (ic *InstallConfig) hostAddresses() (addresses []netip.Addr) {
 	if ic == nil {
 		return nil
 	}
-	for _, host := range ic.hosts[:min(len(ic.hosts), maxListedHosts)] {
-		if i := slices.IndexFunc(host.addresses, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() }); i >= 0 {
-			addresses = append(addresses, host.addresses[i].Addr())
+	if ic.agentBased && ic.bootstrapIP.IsValid() {
+		addresses = append(addresses, ic.bootstrapIP)
+	}
+	for _, host := range ic.hosts {
+		if len(host.addresses) == 0 {
+			continue
+		}
+		best := host.addresses[max(slices.IndexFunc(host.addresses, ic.addressInMachineNetwork), 0)].Addr()
+		if !slices.Contains(addresses, best) {
+			addresses = append(addresses, best)
 		}
 	}
-	return addresses
+	return addresses[:min(len(addresses), maxListedHosts)]
 }
 
 // setVIPs fills in d's VIPs, from the install-config or else from the flags.
