@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"anyvip.dev/anyvip/test/lab"
@@ -54,6 +55,13 @@ func startVSwitch(t *testing.T, f *lab.Fabric, s *lab.Server, addressed bool) *v
 	// A veth leaves checksums to its other end, where this datapath does not fill them in.
 	s.Rack.Leaf.Run("ethtool", "--offload", s.Name, "tx", "off")
 	return v
+}
+
+// routeFromLeaf lets others reach the addresses that an unnumbered node has on its loopback link.
+func (v *vSwitch) routeFromLeaf() {
+	fields := strings.Fields(v.Run("ip", "-6", "-brief", "address", "show", "dev", nic, "scope", "link"))
+	linkLocal, _, _ := strings.Cut(fields[len(fields)-1], "/")
+	v.Rack.Leaf.IP("route add %s via inet6 %s dev %s\nroute add %s via %[2]s dev %[3]s", v.Addr, linkLocal, v.Name, v.Addr6)
 }
 
 func (v *vSwitch) vsctl(args ...string) {

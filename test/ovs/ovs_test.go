@@ -21,7 +21,7 @@ type peering struct {
 }
 
 var peerings = []peering{
-	{name: "address", spec: "address: 10.1.0.1"},
+	{name: "address", spec: "address: 10.1.0.1", long: true},
 	{name: "unnumbered", spec: "interface: eth*", unnumbered: true},
 	{name: "IPv6 address", spec: "address: 2001:db8:1::1", long: true},
 	{name: "default gateway", spec: "defaultGateway: true", long: true},
@@ -30,10 +30,11 @@ var peerings = []peering{
 // newFabric returns one rack, and the agents' config for it.
 func newFabric(t *testing.T, p peering) (*lab.Fabric, string) {
 	spec := []string{p.spec, "localASN: 65101", lab.PatientBFD}
+	vips := lab.Advertisement("drainTime: 1s") + lab.SiblingKey()
 	if !p.unnumbered {
-		return lab.NewFabric(t, lab.Options{}), lab.Manifest("BGPPeer", "tor", spec...) + lab.Advertisement()
+		return lab.NewFabric(t, lab.Options{}), lab.Manifest("BGPPeer", "tor", spec...) + vips
 	}
-	config := lab.Manifest("BGPPeer", "tor", append(spec, "acceptDefaultRoute: true")...) + lab.Advertisement()
+	config := lab.Manifest("BGPPeer", "tor", append(spec, "acceptDefaultRoute: true")...) + vips
 	return lab.NewFabric(t, lab.Options{Unnumbered: true, Render: func(s *lab.Switch) string {
 		out, code := s.CLI("render", "switch", "--format=frr", "--config", s.WriteFile("anyvip.yaml", config), "--port=n1,n2", fmt.Sprint("--asn=", s.ASN))
 		if code != 0 {
@@ -52,6 +53,25 @@ func waitSessionOn(s *lab.Server, link string) {
 	})
 }
 
+// drainInTurn drains each of two servers, while a client uploads to both on connections that must stay open.
+func drainInTurn(t *testing.T, f *lab.Fabric, n1, n2 *lab.Server) {
+	uploads := f.Client.StartUploads(15, lab.VIP+":80", "["+lab.VIP6+"]:80")
+	run := func(s *lab.Server, command string, via ...string) {
+		out, code := s.CLI(command, "--state-dir", s.StateDir())
+		lab.Must(t, lab.Expect(code == 0, "%s: %s", command, out))
+		s.Rack.Leaf.WaitVia(lab.VIP, via...)
+		s.Rack.Leaf.WaitVia(lab.VIP6, via...)
+		uploads.WantNoneBroken(command + " of " + s.Name)
+	}
+	for drained, other := range map[*lab.Server]*lab.Server{n1: n2, n2: n1} {
+		run(drained, "drain", other.Name)
+		run(drained, "undrain", n1.Name, n2.Name)
+		f.Until(other.Name+" has passed packets", func() bool { return other.Passed("existing") > 0 })
+		other.Agent.WaitSiblings(1)
+	}
+	t.Logf("None of the connections broke: %v", uploads.Nodes())
+}
+
 func TestNICMovesIntoTheBridge(t *testing.T) {
 	t.Parallel()
 	for _, p := range peerings {
@@ -64,13 +84,23 @@ func TestNICMovesIntoTheBridge(t *testing.T) {
 			leaf := f.Racks[0].Leaf
 			servers := f.AddServers(1, 1)
 			n1 := startVSwitch(t, f, servers[0], !p.unnumbered)
-			lab.Announce(servers, config)
+			n2 := startVSwitch(t, f, servers[1], !p.unnumbered)
+			if p.unnumbered {
+				n1.routeFromLeaf()
+				n2.routeFromLeaf()
+			}
+			// The second agent finds the first through the VIP.
+			lab.Announce(servers[:1], config)
+			leaf.WaitVia(lab.VIP, "n1")
+			lab.Announce(servers[1:], config)
 			waitServing := func(link string) {
 				t.Helper()
 				start := time.Now()
 				waitSessionOn(n1.Server, link)
 				t.Logf("The session and BFD are up on %s after %.1fs.", link, time.Since(start).Seconds())
 				leaf.WaitBFD("n1", "n2")
+				n1.Agent.WaitSiblings(1)
+				n2.Agent.WaitSiblings(1)
 				f.Client.WaitAnswers(lab.URL, "n1", "n2")
 				f.Client.WaitAnswers(lab.URL6, "n1", "n2")
 			}
@@ -81,6 +111,13 @@ func TestNICMovesIntoTheBridge(t *testing.T) {
 			f.Until("the bridge keeps the VIPs out of ARP", func() bool {
 				return strings.TrimSpace(n1.Run("cat", "/proc/sys/net/ipv4/conf/"+bridge+"/arp_ignore")) == "3"
 			})
+
+			t.Log("Siblings keep each other's connections open, from bridge to bridge.")
+			n2.enslave()
+			waitSessionOn(n2.Server, bridge)
+			waitServing(bridge)
+			drainInTurn(t, f, n1.Server, n2.Server)
+			waitServing(bridge)
 
 			t.Log("The VIPs follow the backend.")
 			n1.Backend.Kill()
