@@ -60,6 +60,7 @@ type metalLBPeer struct {
 	PasswordSecret corev1.SecretReference `json:"passwordSecret"`
 	BFDProfile     string                 `json:"bfdProfile"`
 	Multihop       bool                   `json:"ebgpMultiHop"`
+	RouterID       string                 `json:"routerID"`
 	VRF            string                 `json:"vrf"`
 	DisableMP      bool                   `json:"disableMP"`
 	// anyvip has these two by default.
@@ -146,6 +147,7 @@ func (t *translation) metalLBPeer(r resource[metalLBPeer], profiles []resource[m
 	if p.DynamicASN == "internal" {
 		s.PeerASN = &s.LocalASN
 	}
+	t.setRouterID(r, &s, p.RouterID)
 	t.setTimers(r, &s, p.HoldTime.Duration, p.KeepaliveTime.Duration)
 	if profile, found := named(profiles, p.BFDProfile); found {
 		const interval, multiplier = 300, 3 // MetalLB's defaults

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 )
 
@@ -22,6 +24,7 @@ type metalLBFile struct {
 		HoldTime      metav1.Duration `json:"hold-time"`
 		KeepaliveTime metav1.Duration `json:"keepalive-time"`
 		Password      string          `json:"password"`
+		RouterID      string          `json:"router-id"`
 		BFDProfile    string          `json:"bfd-profile"`
 		Multihop      bool            `json:"ebgp-multihop"`
 		NodeSelectors []struct {
@@ -53,14 +56,17 @@ type metalLBFile struct {
 	Communities map[string]string `json:"bgp-communities"`
 }
 
-func isMetalLBConfig(fields map[string]any) bool { return fields["address-pools"] != nil }
+// isMetalLBConfig tells a metalLBFile from another program's file.
+func isMetalLBConfig(text string) bool {
+	return slices.ContainsFunc([]string{"address-pools", "peer-asn", "bgp-communities", "bfd-profiles"}, func(key string) bool { return strings.Contains(text, key) })
+}
 
 // readMetalLBConfigMaps adds what ConfigMaps hold to c, as the resources that have replaced them.
 func (t *translation) readMetalLBConfigMaps(c *metalLBConfig) {
 	for _, m := range typed[corev1.ConfigMap](t, "", "ConfigMap") {
 		name, text := "ConfigMap/"+m.Name, cmp.Or(m.Data["config"], m.Data["config.yaml"])
-		if !strings.Contains(text, "address-pools") {
-			continue // It is another program's.
+		if !isMetalLBConfig(text) {
+			continue
 		}
 		data, err := yaml.YAMLToJSON([]byte(text))
 		if err != nil {
@@ -69,6 +75,12 @@ func (t *translation) readMetalLBConfigMaps(c *metalLBConfig) {
 		}
 		var file metalLBFile
 		t.decode(name, data, &file)
+		for i, pool := range file.Pools {
+			if len(validation.IsDNS1123Subdomain(pool.Name)) > 0 {
+				file.Pools[i].Name = validName(pool.Name)
+				t.note(name, "the pool %q is now %s, since a resource cannot have that name: change the annotations that ask for it", pool.Name, file.Pools[i].Name)
+			}
+		}
 		c.add(file)
 	}
 }
@@ -84,7 +96,7 @@ func (c *metalLBConfig) add(file metalLBFile) {
 	}
 	for _, p := range file.Peers {
 		peer := metalLBPeer{
-			MyASN: p.MyASN, PeerASN: p.PeerASN, Address: p.Address, SourceAddress: p.SourceAddress, Port: p.Port,
+			MyASN: p.MyASN, PeerASN: p.PeerASN, Address: p.Address, SourceAddress: p.SourceAddress, Port: p.Port, RouterID: p.RouterID,
 			HoldTime: p.HoldTime, KeepaliveTime: p.KeepaliveTime, Password: p.Password, BFDProfile: p.BFDProfile, Multihop: p.Multihop,
 		}
 		for _, s := range p.NodeSelectors {

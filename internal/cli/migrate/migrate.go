@@ -62,6 +62,11 @@ func Translate(objects []Object, namespace string) (*Plan, error) {
 	if !t.found && t.errs == nil {
 		return nil, errors.New("found no configuration of MetalLB, kube-vip or Cilium")
 	}
+	for _, o := range objects {
+		if !o.known() {
+			t.note(o.APIVersion+" "+o.Kind, "objects of this kind are passed over")
+		}
+	}
 	t.nameAllPools()
 	t.dropInvalid()
 	t.noteCompetingAdvertisements()

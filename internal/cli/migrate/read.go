@@ -87,17 +87,14 @@ func readDocument(document any) (objects []Object, err error) {
 		return objects, nil
 	case fields["configInline"] != nil:
 		return readDocument(fields["configInline"])
-	case fields["kind"] == nil && isMetalLBConfig(fields):
-		text, err := json.Marshal(fields)
-		if err != nil {
-			return nil, err
-		}
-		return readDocument(map[string]any{
-			"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "config"}, "data": map[string]any{"config": string(text)},
-		})
 	}
 	var o Object
 	o.whole, err = json.Marshal(fields)
+	if fields["kind"] == nil && isMetalLBConfig(string(o.whole)) {
+		return readDocument(map[string]any{
+			"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "config"}, "data": map[string]any{"config": string(o.whole)},
+		})
+	}
 	if err == nil {
 		err = json.Unmarshal(o.whole, &o)
 	}
@@ -127,6 +124,11 @@ var sources = []source{
 	{"", "ConfigMap", []client.ListOption{client.MatchingFields{"metadata.name": "metallb"}}},
 	{"", "ConfigMap", []client.ListOption{client.MatchingFields{"metadata.name": "bgp-config"}}},
 	{"", "ConfigMap", []client.ListOption{client.MatchingFields{"metadata.name": kubeVIPConfigMap}}},
+}
+
+// known reports whether o is of a kind that bears on a move.
+func (o Object) known() bool {
+	return slices.ContainsFunc(sources, func(s source) bool { return o.is(s.group, strings.Fields(s.kinds)...) })
 }
 
 // ReadCluster returns the objects that bear on a move, in whichever version the cluster prefers.

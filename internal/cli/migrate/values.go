@@ -110,6 +110,14 @@ func (t *translation) setTimers(object any, s *v1alpha1.BGPPeerSpec, hold, keepa
 	}
 }
 
+// setRouterID carries over a router ID. MetalLB too gives it to every node that the peer selects.
+func (t *translation) setRouterID(object any, s *v1alpha1.BGPPeerSpec, id string) {
+	s.RouterID = id
+	if id != "" {
+		t.note(object, "nodes of one AS must not share a routerID: remove it unless the peer selects one node")
+	}
+}
+
 // bfd has one interval for both directions, so it takes the longer.
 func bfd(receiveMilliseconds, transmitMilliseconds, multiplier int32) *v1alpha1.BFD {
 	return &v1alpha1.BFD{Interval: v1alpha1.Duration(fmt.Sprint(max(receiveMilliseconds, transmitMilliseconds), "ms")), Multiplier: &multiplier}

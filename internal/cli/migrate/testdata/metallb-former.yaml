@@ -9,6 +9,7 @@ data:
       my-asn: 64500
       ebgp-multihop: true
       hold-time: 120s
+      router-id: 10.1.0.99
       bfd-profile: slow
       node-selectors:
       - match-labels: {rack: a}
