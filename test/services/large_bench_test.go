@@ -39,9 +39,12 @@ func BenchmarkServicesInALargeCluster(b *testing.B) {
 			fmt.Printf("\n%d Services among %d others, FRR\n", size, 10*size)
 			before := len(c.Requests())
 			c.createMany("other", 10*size, func(svc *corev1.Service) { svc.Spec = corev1.ServiceSpec{Ports: svc.Spec.Ports} })
-			c.createMany("s", size)
-			c.size = size
-			c.waitRoutes(size)
+			for c.size < size { // In batches, so that no wait for the manager is long.
+				batch := min(size, 500)
+				c.createMany(fmt.Sprint("from", c.size, "-"), batch)
+				c.size += batch
+				c.waitRoutes(c.size)
+			}
 			c.waitAllAnnounced()
 			c.printWrites(before)
 			c.measureProxyToUpdate()

@@ -6,6 +6,8 @@ import (
 	"context"
 	"math"
 	"net/netip"
+	"os"
+	"runtime/debug"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -46,6 +48,7 @@ func (f *Follower) Set(want decide.ServiceWatch) {
 		return
 	}
 	toggle(&f.stopServices, want.Services, func(ctx context.Context) {
+		collectSooner()
 		f.services, f.slices = f.api.Services(ctx, f.changed), f.api.Slices(ctx, f.changed)
 	})
 	toggle(&f.stopPools, want.Pools, func(ctx context.Context) { f.pools, f.admitted = f.api.Pools(ctx, f.changed), nil })
@@ -56,6 +59,15 @@ func (f *Follower) Set(want decide.ServiceWatch) {
 	}
 	if !want.Services {
 		f.services, f.slices = nil, nil // This frees their objects.
+	}
+}
+
+// collectSooner makes the garbage collector run when the heap has grown by about a third. In a large
+// cluster the heap is mostly Services and slices that stay, and Go's default would double the memory that they take.
+func collectSooner() {
+	const growthPercent = 30
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(growthPercent)
 	}
 }
 
