@@ -80,6 +80,9 @@ func TestTheOrderOfServicesAndPoolsMakesNoDifference(t *testing.T) {
 		"edge addresses are only for those who have or ask for them": {[]string{"cidrs: [10.0.0.255-10.0.1.1, 10.0.2.0/31, '2001:db8::/64']"}, []string{
 			"a/1 dual=Require -> 10.0.1.1 2001:db8::1", "a/2 had=10.0.0.255 -> 10.0.0.255", "a/3 ip=10.0.2.0 -> 10.0.2.0",
 		}},
+		"one long wish does not use up a pool": {[]string{"cidrs: [10.0.0.1-10.0.0.4]"}, []string{
+			"a/1 -> 10.0.0.4", "b/1 addresses=10.0.0.1,10.0.0.2,10.0.0.3,10.0.0.4 -> InvalidRequest",
+		}},
 		"a pool of one edge address": {[]string{"cidrs: [10.0.0.0/32]"}, []string{"a/1 -> 10.0.0.0"}},
 		"priority, and then a selector": {[]string{
 			"cidrs: [10.0.0.0/24]", "cidrs: [10.0.1.0/24], serviceSelector: {matchLabels: {red: ''}}",

@@ -15,6 +15,10 @@ import (
 	"anyvip.dev/anyvip/internal/service"
 )
 
+// maxNamed keeps one long annotation from setting a whole pool aside. A valid request names at most two
+// addresses, and may repeat one of them in spec.loadBalancerIP.
+const maxNamed = 3
+
 // request is what a Service asks for.
 type request struct {
 	namespace string
@@ -25,7 +29,7 @@ type request struct {
 	// needsAll is false if the Service only prefers to be dual-stack.
 	needsAll  bool
 	addresses map[corev1.IPFamily]netip.Addr
-	// named has every address that the Service names, even in an invalid request.
+	// named has the first few addresses that the Service names, even in an invalid request.
 	named   []netip.Addr
 	pool    string
 	invalid reason.Why
@@ -70,7 +74,7 @@ func readRequest(svc *corev1.Service) request {
 // ask records the address that a field asks for, or else the first reason why the request is invalid.
 func (r *request) ask(field, text string) {
 	addr, err := netip.ParseAddr(text)
-	if err == nil {
+	if err == nil && len(r.named) < maxNamed {
 		r.named = append(r.named, addr)
 	}
 	earlier, twice := r.addresses[familyOf(addr)]
