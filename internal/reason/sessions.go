@@ -71,8 +71,8 @@ var (
 		"The switch has not enabled the VIP's address family, so the session cannot carry the VIP.",
 		"Activate the VIP's address family for this neighbour on the switch.")
 	ReversePathFilter = sessions.define("ReversePathFilter", Fault,
-		"Strict `rp_filter` would drop all or some clients on this uplink.",
-		"Set rp_filter to 2 (loose) on the node's uplinks, or traffic from this switch is dropped. Setting acceptDefaultRoute in the BGPPeer works too.")
+		"Strict `rp_filter`, or firewalld's `IPv6_rpfilter`, would drop all or some clients on this uplink.",
+		"Set rp_filter to 2 (loose) on the node's uplinks, or traffic from this switch is dropped. Setting acceptDefaultRoute in the BGPPeer works too. For IPv6, loosen IPv6_rpfilter in firewalld.conf.")
 )
 
 var preflight = &Topic{

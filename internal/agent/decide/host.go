@@ -71,7 +71,9 @@ type Link struct {
 	Router netip.Addr
 	// StrictRPFilter is true if IPv4 is dropped unless replies would leave here.
 	StrictRPFilter bool
-	// Clients is the kernel's word on which clients pass that filter, for each IPv4 VIP that the host
+	// StrictIPv6Filter is true if firewalld does the same to IPv6.
+	StrictIPv6Filter bool
+	// Clients is the kernel's word on which clients pass those filters, for each VIP that the host
 	// has, and for AnyAddress. It is nil if no link has a strict filter. Read it through Admits.
 	Clients map[netip.Addr]Reach
 	// SourceRules are the prefixes whose packets the host's rules may route apart.
@@ -80,7 +82,7 @@ type Link struct {
 	Reach Reach
 }
 
-// Reach grades a set of IPv4 addresses by how far it goes beyond a link.
+// Reach grades a set of addresses by how far it goes beyond a link.
 type Reach int
 
 // The grades of Reach, in rising order.

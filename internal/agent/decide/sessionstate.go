@@ -46,13 +46,10 @@ func (s Session) Selected(adv *spec.Advertisement) bool { return adv.Peers.Match
 // Withholds says why this node must not send the route to an address over this session, which is one
 // of all, although the advertisement selects it. The address is a static VIP or AnyAddress.
 func (s Session) Withholds(adv *spec.Advertisement, addr netip.Addr, all []Session) reason.Why {
-	if !addr.Is4() {
-		if !s.NextHop6.IsValid() && (s.Remote.Is4() || s.Remote.IsLoopback()) {
-			return reason.Because(reason.NoNextHop, "the node has no routable IPv6 address to give BGPPeer %s as next hop", s.Peer.Name)
-		}
-		return reason.Why{}
+	if addr.Is6() && !s.NextHop6.IsValid() && (s.Remote.Is4() || s.Remote.IsLoopback()) {
+		return reason.Because(reason.NoNextHop, "the node has no routable IPv6 address to give BGPPeer %s as next hop", s.Peer.Name)
 	}
-	if !s.NextHop4.IsValid() && s.Remote.IsLoopback() {
+	if addr.Is4() && !s.NextHop4.IsValid() && s.Remote.IsLoopback() {
 		return reason.Because(reason.NoNextHop, "the node has no routable IPv4 address to give BGPPeer %s as next hop", s.Peer.Name)
 	}
 	return s.filtered(adv, addr, all)

@@ -55,17 +55,19 @@ func Read() (decide.Host, error) {
 	}
 	addAddrs(byIndex, addrs)
 	addRoutes(byIndex, routes)
+	strictIPv6 := filtersIPv6Strictly()
 	for _, l := range byIndex {
-		l.StrictRPFilter = ipv4Setting(l.Name, "rp_filter") == 1
+		l.StrictRPFilter, l.StrictIPv6Filter = ipv4Setting(l.Name, "rp_filter") == 1, strictIPv6
 	}
 	host.Links = foldBridgePorts(host.Links, links)
 	var vips []netip.Addr
 	for _, a := range addrs {
-		if vipLinks[a.LinkIndex] && address(a.IP).Is4() {
+		if vipLinks[a.LinkIndex] {
 			vips = append(vips, address(a.IP))
 		}
 	}
-	addReversePaths(host.Links, routes, vips)
+	addReversePaths(host.Links, routes, vips, true)
+	addReversePaths(host.Links, routes, vips, false)
 	return host, nil
 }
 

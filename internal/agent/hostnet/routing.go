@@ -18,28 +18,36 @@ func (kernelRouting) OnLink(link int, from, to netip.Addr) bool {
 	return err == nil && len(routes) > 0 && slices.Contains(hops(routes[0]), decide.Hop{Link: link})
 }
 
-// farClient stands for the clients that only a default route reaches. It is a documentation
-// address, and is only looked up.
-var farClient = netip.MustParseAddr("203.0.113.1")
+// farClients stand for the clients that only a default route reaches, by whether they have IPv4.
+// They are documentation addresses, and are only looked up.
+var farClients = map[bool]netip.Addr{true: netip.MustParseAddr("203.0.113.1"), false: netip.MustParseAddr("3fff::1")}
 
-// addReversePaths finds out which IPv4 clients the reverse-path filter lets in on each uplink.
+// addReversePaths finds out which clients of one family the reverse-path filter lets in on each uplink.
 // The routes are those of all tables, and vips are the VIPs that the host has.
-func addReversePaths(links []decide.Link, routes []netlink.Route, vips []netip.Addr) {
-	if !slices.ContainsFunc(links, func(l decide.Link) bool { return l.StrictRPFilter }) {
+func addReversePaths(links []decide.Link, routes []netlink.Route, vips []netip.Addr, is4 bool) {
+	if !slices.ContainsFunc(links, func(l decide.Link) bool { return l.FiltersStrictly(is4) }) {
 		return
 	}
-	routedClients, hasGateway := sampleClients(routes)
-	sources := ruleSources()
+	family := netlink.FAMILY_V6
+	if is4 {
+		family = netlink.FAMILY_V4
+	}
+	routedClients, hasGateway := sampleClients(routes, family)
+	sources := ruleSources(family)
 	for i := range links {
 		l := &links[i]
 		if !hasGateway[l.Index] && !l.SharesSubnet() {
 			continue // It is a pod's link, or nothing is routed through it.
 		}
-		l.Clients, l.SourceRules = map[netip.Addr]decide.Reach{}, sources
-		for _, vip := range append([]netip.Addr{decide.AnyAddress(true)}, vips...) {
+		if l.Clients == nil {
+			l.Clients = map[netip.Addr]decide.Reach{}
+		}
+		l.SourceRules = append(l.SourceRules, sources...)
+		for _, vip := range append([]netip.Addr{decide.AnyAddress(is4)}, vips...) {
 			passes := func(client netip.Addr) bool { return passesReversePath(*l, client, vip) }
 			switch {
-			case passes(farClient):
+			case vip.Is4() != is4:
+			case passes(farClients[is4]):
 				l.Clients[vip] = decide.ReachDefault
 			case slices.ContainsFunc(routedClients, passes):
 				l.Clients[vip] = decide.ReachSomeRoutes
@@ -50,12 +58,12 @@ func addReversePaths(links []decide.Link, routes []netlink.Route, vips []netip.A
 	}
 }
 
-// sampleClients returns an address behind a gateway for each link and table, and the links that have an IPv4 gateway.
-func sampleClients(routes []netlink.Route) (clients []netip.Addr, hasGateway map[int]bool) {
+// sampleClients returns an address behind a gateway for each link and table, and the links that have a gateway.
+func sampleClients(routes []netlink.Route, family int) (clients []netip.Addr, hasGateway map[int]bool) {
 	hasGateway = map[int]bool{}
 	sampled := map[[2]int]bool{}
 	for _, r := range routes {
-		if r.Family != netlink.FAMILY_V4 || r.Type != unix.RTN_UNICAST {
+		if r.Family != family || r.Type != unix.RTN_UNICAST {
 			continue
 		}
 		for _, hop := range hops(r) {
@@ -70,23 +78,27 @@ func sampleClients(routes []netlink.Route) (clients []netip.Addr, hasGateway map
 	return clients, hasGateway
 }
 
-// passesReversePath has the kernel route a client's packet to a VIP, as if it had come in on the
-// link. That works only for the host's own addresses. For any other, it asks for the way back.
+// passesReversePath has the kernel route a client's packet to a VIP, as if it had come in on the link.
+// Only for the host's own IPv4 addresses does that apply the filter. For any other, it asks for the way back.
 func passesReversePath(l decide.Link, client, vip netip.Addr) bool {
-	if !vip.IsUnspecified() {
+	if vip.Is4() && !vip.IsUnspecified() {
 		_, err := netlink.RouteGetWithOptions(vip.AsSlice(), &netlink.RouteGetOptions{SrcAddr: client.AsSlice(), IifIndex: l.Index})
 		return err == nil
 	}
-	back, err := netlink.RouteGetWithOptions(client.AsSlice(), &netlink.RouteGetOptions{FIBMatch: true})
+	options := &netlink.RouteGetOptions{FIBMatch: true}
+	if !vip.IsUnspecified() {
+		options.SrcAddr = vip.AsSlice()
+	}
+	back, err := netlink.RouteGetWithOptions(client.AsSlice(), options)
 	if err != nil || len(back) == 0 {
 		return false
 	}
-	return !l.StrictRPFilter || slices.ContainsFunc(hops(back[0]), func(h decide.Hop) bool { return h.Link == l.Index })
+	return !l.FiltersStrictly(vip.Is4()) || slices.ContainsFunc(hops(back[0]), func(h decide.Hop) bool { return h.Link == l.Index })
 }
 
-// ruleSources lists the prefixes by which IPv4 rules choose a table for a packet's source.
-func ruleSources() (sources []netip.Prefix) {
-	rules, _ := dump(func() ([]netlink.Rule, error) { return netlink.RuleList(netlink.FAMILY_V4) }) // A kernel may have no rules.
+// ruleSources lists the prefixes by which rules choose a table for a packet's source.
+func ruleSources(family int) (sources []netip.Prefix) {
+	rules, _ := dump(func() ([]netlink.Rule, error) { return netlink.RuleList(family) }) // A kernel may have no rules.
 	for _, r := range rules {
 		if r.Src != nil {
 			sources = append(sources, prefix(r.Src))

@@ -41,6 +41,7 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 	}
 	context.AfterFunc(ctx, events.Close)
 	w := &Watcher{changed: changed, dirty: wake.New(), ruleRemoved: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
+	settings := readQuietSettings()
 	if err := w.read(); err != nil {
 		return nil, err
 	}
@@ -55,7 +56,7 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 		}
 	}()
 	go w.follow()
-	go w.followARPSetting()
+	go w.poll(settings)
 	return w, nil
 }
 
@@ -80,11 +81,19 @@ func (w *Watcher) follow() {
 	}
 }
 
-// followARPSetting polls the one setting that matters and whose change the kernel does not announce.
-func (w *Watcher) followARPSetting() {
-	last := ownIPv4Setting("all", arpIgnore)
+// quietSettings are those that matter, and whose change comes with no event on the Watcher's socket.
+type quietSettings struct {
+	arpIgnore  int
+	strictIPv6 bool
+}
+
+func readQuietSettings() quietSettings {
+	return quietSettings{ownIPv4Setting("all", arpIgnore), filtersIPv6Strictly()}
+}
+
+func (w *Watcher) poll(last quietSettings) {
 	for tick := time.Tick(time.Second); w.ctx.Err() == nil; <-tick {
-		if now := ownIPv4Setting("all", arpIgnore); now != last {
+		if now := readQuietSettings(); now != last {
 			last = now
 			w.dirty.Send()
 		}

@@ -49,9 +49,9 @@ func (t trial) findings(host decide.Host, all []decide.Session, vips []decide.VI
 		}
 		clients, known := t.Link.Admits(v.Address)
 		switch why := t.Withholds(v.Advertisement, v.Address, all); {
-		case hasNextHop && t.Link.StrictRPFilter && !known:
+		case hasNextHop && t.Link.FiltersStrictly(v.Address.Is4()) && !known:
 			add(Skipped, reason.Because(reason.ReversePathFilter,
-				"a rule routes %v apart, so rp_filter on %s can be judged only once the agent has added it", v.Address, t.Link.Name))
+				"a rule routes %v apart, so the reverse-path filter on %s can be judged only once the agent has added it", v.Address, t.Link.Name))
 		case !why.OK() && (!hasNextHop || !willRoute):
 			add(Error, why)
 		case v.Address.Is4() && t.Link.StrictRPFilter && clients != decide.ReachDefault && !willRoute:

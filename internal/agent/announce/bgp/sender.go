@@ -164,7 +164,7 @@ func (s *sender) wanted(prefix netip.Prefix, paths map[pathKey]*path) *path {
 		}
 		key := pathKey{intent, decide.AnyAddress(is4)}
 		// Only the reverse-path filter tells one static VIP from another. Elsewhere they share a path, and so an UPDATE.
-		if s.target.Link.StrictRPFilter && len(intent.Advertisement.Addresses) > 0 {
+		if s.target.Link.FiltersStrictly(is4) && len(intent.Advertisement.Addresses) > 0 {
 			key.addr = prefix.Addr()
 		}
 		if _, built := paths[key]; !built {

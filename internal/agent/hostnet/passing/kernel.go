@@ -67,6 +67,7 @@ func (k *kernel) remove() error {
 	if err := removeTunnel(); err != nil {
 		return err
 	}
+	removeReturnRule()
 	for _, f := range families() {
 		newTable(k.conn, f).remove()
 	}
@@ -114,6 +115,9 @@ func (k *kernel) install(want *decide.Passing, renew bool) error {
 		if err := errors.Join(raiseTunnel(tunnel, len(families()) > 1), setNeighbours(tunnel, families(), nil, neighbours)); err != nil {
 			return err
 		}
+	}
+	if fresh || renew {
+		addReturnRoute(index)
 	}
 	// Older kernels cannot delete a chain in the batch that removes the last rule which leads to it.
 	for _, old := range k.chains {

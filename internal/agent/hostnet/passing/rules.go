@@ -26,7 +26,9 @@ var hooks = map[string]hook{
 	// This is after connection tracking, and before any NAT or firewall.
 	"arriving": {nftables.ChainTypeFilter, nftables.ChainHookPrerouting, -190},
 	// This is after destination NAT.
-	"translated": {nftables.ChainTypeFilter, nftables.ChainHookPrerouting, -90},
+	"translated":      {nftables.ChainTypeFilter, nftables.ChainHookPrerouting, -90},
+	"before_firewall": {nftables.ChainTypeFilter, nftables.ChainHookPrerouting, firewalldPriority - 1},
+	"after_firewall":  {nftables.ChainTypeFilter, nftables.ChainHookPrerouting, firewalldPriority + 1},
 	// This is after the host's firewall, so that a connection which that refuses is not passed around it.
 	"admitted": {nftables.ChainTypeFilter, nftables.ChainHookInput, 90},
 	// This is after source NAT, which gives a Service's replies its address.
@@ -42,6 +44,7 @@ func (t *table) writeRules(l *layout) {
 	t.fromSiblings(l)
 	t.asking(l)
 	t.offering(l)
+	t.passReversePathFilter(l)
 
 	// A passed packet must fit in the tunnel, so clients are told to send smaller ones.
 	t.rule("leaving", isTCP, flagsAre(syn|ack), t.source(), in(vips), lowerMSS(l.mtu-t.headers()))
