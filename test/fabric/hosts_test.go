@@ -165,3 +165,30 @@ func TestPortThatTheFirewallDropsIsNamed(t *testing.T) {
 		})
 	}
 }
+
+// While firewalld reloads, it drops all but established flows. Here that lasts for longer than BFD's detection time.
+func TestBFDOutlastsAFirewallsReload(t *testing.T) {
+	t.Parallel()
+	for name, side := range map[string]leafSide{"IPv4": byAddress(), "IPv6": overIPv6} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, peers := build(t, lab.Options{Router: lab.BIRD}, side, false, "")
+			n1 := f.AddServers(1)[0]
+			firewall := func(policy string) {
+				for _, hook := range []string{"input", "output"} {
+					n1.Nft(fmt.Sprintf(`table inet %[1]s { chain %[2]s_filter { type filter hook %[2]s priority 0; policy %[3]s;
+						ct state established udp dport 3784 counter; ct state established accept; oif lo accept; iif lo accept; meta l4proto ipv6-icmp accept; }; }`,
+						"firewall_"+policy, hook, policy))
+				}
+			}
+			firewall("accept")
+			n1.StartAgent(peers + lab.Advertisement())
+			f.Spine.WaitVia(lab.VIP, "n1")
+			f.Until("BFD counts as established both ways", func() bool { return !strings.Contains(n1.Run("nft", "list", "ruleset"), "packets 0 ") })
+			defer f.Spine.HoldSessions()()
+			defer f.Spine.Hold(lab.VIP)()
+			firewall("drop")
+			n1.Backend.WaitProbes(12)
+		})
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/internal/cli/preflight"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -26,7 +27,9 @@ func check(t *testing.T, n *lab.Node, config string, flags []string, want ...str
 	if err := json.NewDecoder(strings.NewReader(out)).Decode(&report); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	got := slices.DeleteFunc(report.Findings, func(f preflight.Finding) bool { return f.Result == preflight.OK })
+	got := slices.DeleteFunc(report.Findings, func(f preflight.Finding) bool {
+		return f.Result == preflight.OK || f.Result == preflight.Skipped && f.Reason == reason.NoSiblingKey // These configs have none.
+	})
 	if !slices.EqualFunc(got, want, func(f preflight.Finding, want string) bool {
 		head, text, _ := strings.Cut(want, ": ")
 		return head == fmt.Sprintf("%s %s %s", f.Result, f.Name, f.Reason) && strings.Contains(f.Message, text)

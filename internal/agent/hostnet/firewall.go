@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
 
@@ -25,6 +26,15 @@ func (Firewall) StopsDial(from netip.Addr, to netip.AddrPort) bool {
 	defer conn.Close()
 	_, err = conn.Write(probeHeader(probePort(), to.Port(), unix.IPPROTO_TCP))
 	return errors.Is(err, unix.EPERM)
+}
+
+// MarkEstablished tells conntrack that a UDP flow has been answered. It does nothing unless the
+// host tracks the flow, which it does only once the firewall has let the flow through.
+func (Firewall) MarkEstablished(from, to netip.AddrPort) {
+	const seenReply, confirmed = 1 << 1, 1 << 3 // IPS_* in linux/netfilter/nf_conntrack_common.h
+	request := conntrackRequest(nl.IPCTNL_MSG_CT_NEW, from, to, unix.IPPROTO_UDP)
+	request.AddData(nl.NewRtAttr(nl.CTA_STATUS, nl.BEUint32Attr(seenReply|confirmed)))
+	_, _ = request.Execute(unix.NETLINK_NETFILTER, 0) // It fails if there is no such flow, or it is marked for good already.
 }
 
 // Arrivals watches, until ctx ends, for UDP packets or TCP SYNs from one address to some ports of

@@ -74,7 +74,8 @@ func dialOneHop(from, to netip.Addr, proto int) (*net.IPConn, error) {
 // statusDNAT is the kernel's IPS_DST_NAT.
 const statusDNAT = 1 << 5
 
-func wasTranslated(from, to netip.AddrPort, proto int) (bool, error) {
+// conntrackRequest starts a request about the flow whose first packet had these addresses.
+func conntrackRequest(operation int, from, to netip.AddrPort, proto int) *nl.NetlinkRequest {
 	family, source, destination := unix.AF_INET6, nl.CTA_IP_V6_SRC, nl.CTA_IP_V6_DST
 	if to.Addr().Is4() {
 		family, source, destination = unix.AF_INET, nl.CTA_IP_V4_SRC, nl.CTA_IP_V4_DST
@@ -88,10 +89,14 @@ func wasTranslated(from, to netip.AddrPort, proto int) (bool, error) {
 	ports.AddRtAttr(nl.CTA_PROTO_SRC_PORT, nl.BEUint16Attr(from.Port()))
 	ports.AddRtAttr(nl.CTA_PROTO_DST_PORT, nl.BEUint16Attr(to.Port()))
 
-	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|nl.IPCTNL_MSG_CT_GET, unix.NLM_F_ACK)
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|operation, unix.NLM_F_ACK)
 	request.AddData(&nl.Nfgenmsg{NfgenFamily: uint8(family), Version: nl.NFNETLINK_V0})
 	request.AddData(tuple)
-	replies, err := request.Execute(unix.NETLINK_NETFILTER, 0)
+	return request
+}
+
+func wasTranslated(from, to netip.AddrPort, proto int) (bool, error) {
+	replies, err := conntrackRequest(nl.IPCTNL_MSG_CT_GET, from, to, proto).Execute(unix.NETLINK_NETFILTER, 0)
 	if errors.Is(err, unix.ENOENT) {
 		return false, nil // with no NAT rules, nothing is tracked
 	} else if err != nil || len(replies) == 0 {

@@ -64,6 +64,8 @@ type Session struct {
 	armed   bool
 	// receivedAt is when a packet last came, valid or not.
 	receivedAt time.Time
+	// remotePort is the source port of that packet.
+	remotePort uint16
 	// stoppedPort is the port of the last packet, if the host refused to send it.
 	stoppedPort uint16
 }
@@ -101,6 +103,24 @@ func (b *Session) ReceivedSince(t time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.receivedAt.After(t)
+}
+
+// Flow is one direction of a session.
+type Flow struct{ From, To netip.AddrPort }
+
+// Flows returns both directions of a session that is up, and otherwise none.
+func (b *Session) Flows() []Flow {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.state != wire.StateUp {
+		return nil
+	}
+	port := b.ports[0].number
+	localPort := b.out.LocalAddr().(*net.UDPAddr).AddrPort().Port()
+	return []Flow{
+		{netip.AddrPortFrom(b.path.Local, localPort), netip.AddrPortFrom(b.path.Remote, port)},
+		{netip.AddrPortFrom(b.path.Remote, b.remotePort), netip.AddrPortFrom(b.path.Local, port)},
+	}
 }
 
 // StoppedPort returns the port to which the host's firewall does not let the session send, or 0.
@@ -155,12 +175,12 @@ func (b *Session) readWaiting(from port) *wire.BFDHeader {
 func (b *Session) read(from port, deadline time.Time) (*wire.BFDHeader, error) {
 	var data, control [64]byte
 	_ = from.in.SetReadDeadline(deadline) // fails only once closed, as the read then does
-	n, controlLength, _, _, err := from.in.ReadMsgUDPAddrPort(data[:], control[:])
+	n, controlLength, _, sender, err := from.in.ReadMsgUDPAddrPort(data[:], control[:])
 	if err != nil {
 		return nil, err
 	}
 	b.mu.Lock()
-	b.receivedAt = time.Now()
+	b.receivedAt, b.remotePort = time.Now(), sender.Port()
 	b.mu.Unlock()
 	mayBeRouted := b.path.Multihop && from.number == MultihopPort
 	if !mayBeRouted && !oneHop(control[:controlLength]) {

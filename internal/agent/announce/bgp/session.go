@@ -148,7 +148,7 @@ func (s *session) run(notBefore time.Time) {
 	}
 	s.stopListening()
 	if s.bfd != nil && errors.Is(context.Cause(s.ctx), errHandOver) {
-		s.bfd.stopDiagnosing()
+		s.bfd.stopFollowing()
 		s.bfd.HandOver(s.current().Peer.GracefulRestartTime)
 	} else {
 		s.stopBFD()

@@ -30,10 +30,12 @@ type Options struct {
 	Changed func()
 }
 
-// Firewall tells the node's own packet filter from a peer that is silent.
+// Firewall is the node's own packet filter.
 type Firewall interface {
 	// StopsDial reports whether the node drops its own TCP SYN.
 	StopsDial(from netip.Addr, to netip.AddrPort) bool
+	// MarkEstablished makes a stateful firewall take a UDP flow that it has let through for an established one.
+	MarkEstablished(from, to netip.AddrPort)
 	// Arrivals sends, until ctx ends, the port of each UDP packet or TCP SYN that reaches the
 	// node's links, whether or not the node then drops it.
 	Arrivals(ctx context.Context, protocol int, from, to netip.Addr, ports ...uint16) <-chan uint16

@@ -39,6 +39,8 @@ type openFirewall struct{}
 
 func (openFirewall) StopsDial(netip.Addr, netip.AddrPort) bool { return false }
 
+func (openFirewall) MarkEstablished(_, _ netip.AddrPort) {}
+
 func (openFirewall) Arrivals(context.Context, int, netip.Addr, netip.Addr, ...uint16) <-chan uint16 {
 	return nil
 }

@@ -17,8 +17,8 @@ import (
 type pathWatch struct {
 	*bfd.Session
 	path bfd.Path
-	// stopDiagnosing returns once the diagnosis has ended.
-	stopDiagnosing func()
+	// stopFollowing returns once followFirewall has.
+	stopFollowing func()
 }
 
 // runBFD brings BFD in line with the session's settings.
@@ -54,7 +54,7 @@ func (s *session) runBFD(local netip.Addr, settings decide.Session) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		s.keepDiagnosing(ctx, started, path, changed)
+		s.followFirewall(ctx, started, path, changed)
 	}()
 	s.bfd = &pathWatch{started, path, func() {
 		cancel()
@@ -64,7 +64,7 @@ func (s *session) runBFD(local netip.Addr, settings decide.Session) {
 
 func (s *session) stopBFD() {
 	if s.bfd != nil {
-		s.bfd.stopDiagnosing()
+		s.bfd.stopFollowing()
 		s.bfd.Close()
 		s.bfd = nil
 	}
@@ -83,8 +83,8 @@ const (
 	diagnosisInterval = 10 * time.Second
 )
 
-// keepDiagnosing finds out whether the node's own firewall is why BFD is not up.
-func (s *session) keepDiagnosing(ctx context.Context, b *bfd.Session, path bfd.Path, changed wake.Signal) {
+// followFirewall finds out whether the node's own firewall is why BFD is not up, and keeps it from ending BFD that is.
+func (s *session) followFirewall(ctx context.Context, b *bfd.Session, path bfd.Path, changed wake.Signal) {
 	for due := time.After(bfdPatience); ; {
 		select {
 		case <-ctx.Done():
@@ -96,9 +96,14 @@ func (s *session) keepDiagnosing(ctx context.Context, b *bfd.Session, path bfd.P
 			s.update(func(state *decide.SessionState) {
 				if state.BFD != v1alpha1.BFDUp {
 					s.bfdFault = why
-					due = time.After(diagnosisInterval)
 				}
 			})
+			due = time.After(diagnosisInterval)
+		}
+		// While firewalld reloads, it lets only established flows through. Each direction of BFD
+		// has its own ports, so to conntrack it is a flow that was never answered.
+		for _, flow := range b.Flows() {
+			s.Firewall.MarkEstablished(flow.From, flow.To)
 		}
 	}
 }
