@@ -22,7 +22,7 @@ const (
 	// routerTimeout is how long a router must be silent before another takes its place.
 	routerTimeout = 3 * greetInterval
 	// nodeWindow is how soon another node's solicitation follows its advertisement.
-	nodeWindow = 500 * time.Millisecond
+	nodeWindow = time.Second
 )
 
 // routerSeeker finds the router on an unnumbered link by its advertisements, and
@@ -85,7 +85,9 @@ func (s *routerSeeker) listen(ctx context.Context, link decide.Link, changed fun
 			}
 			s.greetAt = time.Now().Add(greetInterval)
 		}
-		if err := conn.SetReadDeadline(s.choice.wakeBefore(s.greetAt)); err != nil {
+		// If this process was stalled, a solicitation may be waiting: it counts.
+		wait := max(time.Until(s.choice.wakeBefore(s.greetAt)), 10*time.Millisecond)
+		if err := conn.SetReadDeadline(time.Now().Add(wait)); err != nil {
 			return err
 		}
 		// The library's parser drops a whole advertisement for one option that it dislikes.
