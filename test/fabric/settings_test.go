@@ -99,11 +99,11 @@ func TestDampeningLosesNoRequest(t *testing.T) {
 
 // A leaf that has no route can give a packet to no node. So the last node of a rack must keep its route until the spine knows.
 func TestAdvertisementIntervalLosesNoRequest(t *testing.T) {
-	t.Parallel()
-	interval := 30
 	if testing.Short() {
-		interval = 5
+		t.Skip("it waits out the interval several times")
 	}
+	t.Parallel()
+	const interval = 30
 	leaf := fmt.Sprint("neighbor SPINE advertisement-interval ", interval)
 	for name, s := range map[string]settings{
 		"another node in the rack":        {leaf: leaf, spec: []string{"drainTime: 1s"}, rackMate: true},

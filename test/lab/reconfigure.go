@@ -22,6 +22,10 @@ func (s *Switch) RestartBGP(added string, meanwhile func()) {
 	bgpd := &s.daemons[len(s.daemons)-1]
 	(*bgpd).Kill()
 	meanwhile()
+	// A session that began halfway through the configuration would see no graceful restart.
+	s.Nft("table inet starting { chain in { type filter hook input priority 0; tcp dport 179 reject with tcp reset; }; }")
 	*bgpd = frr{s.Host}.startDaemon("bgpd")
 	s.lab.must(s.Load(added + "\n" + s.config()))
+	s.lab.Until("bgpd has its default routes", func() bool { return s.Paths("0.0.0.0/0") != nil && s.Paths("::/0") != nil })
+	s.Nft("delete table inet starting")
 }
