@@ -1,9 +1,12 @@
 package agent_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -91,6 +94,27 @@ func BenchmarkFailover(b *testing.B) {
 			}
 			return fmt.Sprintf("%3d could not connect, %3d broke while open, in %d trials", lost, failed-lost, trials)
 		})
+	})
+}
+
+// BenchmarkOpenConnections counts the connections to n2 and n3 that break as n1 dies, and as it returns.
+func BenchmarkOpenConnections(b *testing.B) {
+	compare(b, "Other nodes' open connections that break when one of three", func(t lab.T, c contender) string {
+		a := newArena(t, c)
+		address, err := url.Parse(c.url)
+		lab.Must(t, err)
+		broken := func(change func()) string {
+			uploads := a.Client.StartUploads(60, net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "80")))
+			change()
+			errs, all := uploads.Broken(), uploads.Nodes()
+			return fmt.Sprintf("%2d of %2d", len(errs["n2"])+len(errs["n3"]), all["n2"]+all["n3"])
+		}
+		died := broken(func() { a.load().Trial(a.n1.CutOff) })
+		returned := broken(func() {
+			a.n1.Reconnect()
+			a.settle()
+		})
+		return fmt.Sprintf("dies: %s, returns: %s", died, returned)
 	})
 }
 

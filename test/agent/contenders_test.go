@@ -55,7 +55,7 @@ func anyvip(name string, bfd bool, timers string, peer ...string) contender {
 		`healthChecks: [{http: {url: "http://localhost/readyz"}, `+timers+"}]")
 	return contender{name: name, url: lab.URL, period: time.Second, bfd: bfd, restart: true,
 		start: func(_ lab.T, f *lab.Fabric, s *lab.Server) *lab.Process {
-			return s.StartAgent(f.Peers(peer...) + advertisement).Process
+			return s.StartAgent(f.Peers(peer...) + advertisement + lab.SiblingKey()).Process
 		}}
 }
 

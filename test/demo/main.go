@@ -2,7 +2,9 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"syscall"
@@ -36,22 +38,26 @@ func demo(t lab.T) {
 	f := lab.NewFabric(t, lab.Options{Racks: 2})
 	fmt.Print(picture)
 	config := f.Peers() + lab.Manifest("VIPAdvertisement", "api",
-		"addresses: ["+lab.VIP+"]", "healthChecks:", `  - http: {url: "https://localhost:6443/readyz"}`)
+		"addresses: ["+lab.VIP+"]", "healthChecks:", `  - http: {url: "https://localhost:6443/readyz"}`) + lab.SiblingKey()
 	fmt.Printf("\nEvery node has this one file:\n\n%s\n", indent(config))
 
 	racks := []*lab.Rack{f.Racks[0], f.Racks[0], f.Racks[1]}
 	etcd := f.Racks[0].AddNode("etcd").StartEtcd()
 	var nodes []*lab.Node
+	var agents []*lab.Agent
 	var servers []*lab.APIServer
 	for i, rack := range racks {
 		node := rack.AddNode(fmt.Sprint("cp", i+1))
-		node.StartAgent(config)
+		agents = append(agents, node.StartAgent(config))
 		nodes, servers = append(nodes, node), append(servers, node.StartAPIServer(etcd))
 	}
 	settle := func() {
 		for i, rack := range racks {
 			servers[i].WaitReady()
 			rack.Leaf.WaitBFD(nodes[i].Name)
+		}
+		for _, agent := range agents {
+			agent.WaitSiblings(len(agents) - 1)
 		}
 		f.Client.WaitAnswers(url, "cp1", "cp2", "cp3")
 	}
@@ -63,6 +69,9 @@ func demo(t lab.T) {
 	fmt.Printf("\nThe spine routes %s via %v, and leaf1 via %v.\n", lab.VIP, f.Spine.Via(lab.VIP), racks[0].Leaf.Via(lab.VIP))
 	answers := load.Stop().Answers()
 	fmt.Printf("A client opens 100 connections a second. Answers: cp1 %d, cp2 %d, cp3 %d.\n", answers["cp1"], answers["cp2"], answers["cp3"])
+
+	showDrain(t, f, nodes[0])
+	settle()
 
 	var summary strings.Builder
 	for i, fault := range []struct {
@@ -83,6 +92,31 @@ func demo(t lab.T) {
 		fmt.Printf("Repaired: %s serves again.\n", nodes[i].Name)
 	}
 	fmt.Printf("\nFrom the fault to the last failed request:\n\n%s", indent(summary.String()))
+}
+
+// showDrain drains a node while a client has connections open to all the API servers.
+func showDrain(t lab.T, f *lab.Fabric, node *lab.Node) {
+	const connections = 60
+	var conns []net.Conn
+	for range connections {
+		// The lab's API servers have certificates of their own making.
+		conns = append(conns, tls.Client(f.Client.Connect(lab.VIP+":6443").Conn, &tls.Config{InsecureSkipVerify: true}))
+	}
+	uploads := f.Upload(conns)
+	fmt.Printf("\nA client keeps %d connections busy, %d of them to %s.\n", connections, uploads.Nodes()[node.Name], node.Name)
+	for _, command := range []string{"drain", "undrain"} {
+		out, code := node.CLI(command, "--state-dir", node.StateDir())
+		lab.Must(t, lab.Expect(code == 0, "anyvip %s: %s", command, out))
+		broken := 0
+		for _, errs := range uploads.Broken() {
+			broken += len(errs)
+		}
+		status, _ := node.CLI("status", "--state-dir", node.StateDir())
+		fmt.Printf("\n%s: anyvip %s\n%d connections broke. On %[1]s, anyvip status says:\n\n%[4]s", node.Name, command, broken, indent(status))
+	}
+	for _, conn := range conns {
+		_ = conn.Close()
+	}
 }
 
 func indent(text string) string {

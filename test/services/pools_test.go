@@ -132,6 +132,7 @@ func TestAProxyOfAnotherKindIsNoticed(t *testing.T) {
 	s.leaf.WaitVia(next, "n1")
 	s.fabric.Client.WaitAnswers(url(next, 80), "n1")
 	n.waitEntry("services", v1alpha1.VIPAnnounced, "")
+	n.agent.WaitStatus(func(status v1alpha1.NodeStatus) bool { return status.Siblings.Reason == reason.ServicesNotPassed })
 }
 
 // wantNoneLost allows only what any change of ECMP paths does: to reset a connection that is open at that moment.
