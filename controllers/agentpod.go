@@ -3,6 +3,7 @@ package controllers
 import (
 	"errors"
 	"fmt"
+	"path"
 
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/yaml"
@@ -17,6 +18,8 @@ type agentPod struct {
 	Tolerations       []corev1ac.TolerationApplyConfiguration          `json:"tolerations"`
 	Resources         *corev1ac.ResourceRequirementsApplyConfiguration `json:"resources"`
 	PriorityClassName string                                           `json:"priorityClassName"`
+	// ConfigDir, if set, is the host's folder that the agents see as /etc/anyvip. The kubelet cannot create that in a read-only /etc.
+	ConfigDir string `json:"configDir"`
 }
 
 func parseAgentPod(text string) (agentPod, error) {
@@ -25,8 +28,11 @@ func parseAgentPod(text string) (agentPod, error) {
 	if err == nil && pod.Affinity != nil && pod.Affinity.PodAntiAffinity != nil {
 		err = errors.New("podAntiAffinity could keep a new agent from starting beside the one that it takes over from")
 	}
+	if err == nil && pod.ConfigDir != "" && !path.IsAbs(pod.ConfigDir) {
+		err = errors.New("configDir must be an absolute path")
+	}
 	if err != nil {
-		return pod, fmt.Errorf("AGENT_POD, or --agent-pod, takes YAML with nodeSelector, affinity, tolerations, resources and priorityClassName: %w", err)
+		return pod, fmt.Errorf("AGENT_POD, or --agent-pod, takes YAML with nodeSelector, affinity, tolerations, resources, priorityClassName and configDir: %w", err)
 	}
 	return pod, nil
 }
@@ -38,6 +44,11 @@ func (p agentPod) applyTo(spec *corev1ac.PodSpecApplyConfiguration) {
 	}
 	if p.Resources != nil {
 		spec.Containers[0].Resources = p.Resources
+	}
+	for _, volume := range spec.Volumes {
+		if *volume.Name == "config" && p.ConfigDir != "" {
+			volume.HostPath.WithPath(p.ConfigDir)
+		}
 	}
 	if p.PriorityClassName != "" {
 		spec.WithPriorityClassName(p.PriorityClassName)

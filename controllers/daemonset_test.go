@@ -1,9 +1,12 @@
 package controllers
 
 import (
+	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
+	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
+	"sigs.k8s.io/yaml"
 )
 
 func TestAgentOptions(t *testing.T) {
@@ -13,7 +16,7 @@ func TestAgentOptions(t *testing.T) {
 		}
 	}
 	for pod, valid := range map[string]bool{
-		"{}": true, "tolerations: []": true, "resources: {limits: {memory: 1Gi}}": true,
+		"{}": true, "tolerations: []": true, "configDir: /var/lib/x": true, "configDir: x": false, "resources: {limits: {memory: 1Gi}}": true,
 		"toleration: []": false, "resources: {limits: {memory: lots}}": false, "affinity: {podAntiAffinity: {}}": false,
 	} {
 		if err := (AgentOptions{Image: "x", MaxSurge: intstr.FromInt32(1), Pod: pod}).Validate(); (err == nil) != valid {
@@ -22,5 +25,22 @@ func TestAgentOptions(t *testing.T) {
 	}
 	if (AgentOptions{MaxSurge: intstr.FromInt32(1)}).Validate() == nil {
 		t.Error("there is no image, and no error")
+	}
+}
+
+func TestConfigDirTakesTheDaemonSetOutOfEtc(t *testing.T) {
+	var ds appsv1ac.DaemonSetApplyConfiguration
+	if err := yaml.UnmarshalStrict(daemonSetYAML, &ds); err != nil {
+		t.Fatal(err)
+	}
+	agentPod{ConfigDir: "/var/lib/x"}.applyTo(ds.Spec.Template.Spec)
+	var paths []string
+	for _, volume := range ds.Spec.Template.Spec.Volumes {
+		if volume.HostPath != nil {
+			paths = append(paths, *volume.HostPath.Path)
+		}
+	}
+	if want := []string{"/var/lib/x", "/var/lib/anyvip"}; !slices.Equal(paths, want) {
+		t.Errorf("the host's paths are %v, want %v", paths, want)
 	}
 }

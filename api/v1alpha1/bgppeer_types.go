@@ -121,10 +121,15 @@ type BGPPeerSpec struct {
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:XValidation:rule=`self == "" || isCIDR(self)`,message=`must be a subnet such as 10.1.0.0/24`
 	SourceSubnet string `json:"sourceSubnet,omitempty"`
-	// PasswordSecretRef holds the TCP-MD5 password, of at most 80 bytes. While
-	// it is missing, no session is opened.
+	// PasswordSecretRef holds the TCP-MD5 password, of at most 80 bytes. Until
+	// it exists, no session is opened. If it is deleted, the last password stays in use.
 	// +optional
 	PasswordSecretRef *SecretKeyRef `json:"passwordSecretRef,omitempty"`
+	// MaxPrefixes is how many routes of each IP family the peer takes from one node. The node sends
+	// no more, and static VIPs first. Without it, the node learns the limit when the peer ends a session for it.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	MaxPrefixes *int32 `json:"maxPrefixes,omitempty"`
 
 	// HoldTime ends a silent session. Whole seconds from 3s to 1h; the default is 9s.
 	// +optional

@@ -31,6 +31,7 @@ func main() {
 				return err
 			}
 			slog.SetDefault(logger)
+			defer agent.FlushLog()
 			// client-go repeats what status says, and at debug level would print Secrets.
 			klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 			stop := make(chan os.Signal, 2)

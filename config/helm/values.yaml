@@ -4,6 +4,7 @@ imagePullSecrets: []
 
 # The agents' pods. Left empty, they run on every Linux node, tolerate every taint, and have no limits.
 # Set nodeSelector, affinity, tolerations, resources or priorityClassName, as in a pod's spec.
+# On hosts with a read-only /etc and no /etc/anyvip, set configDir to a folder under /var.
 # A CPU limit can make an agent miss BFD's deadlines.
 agent: {}
 

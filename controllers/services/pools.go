@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/clusterstatus"
 	"anyvip.dev/anyvip/internal/ipam"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
@@ -38,6 +39,15 @@ func (r *reconciler) readPools(ctx context.Context) (poolView, error) {
 			return poolView{}, err
 		}
 	}
+	// A dead node's last report may have a VIP that has since been deleted.
+	living := map[string]bool{}
+	for i := range cluster.Nodes.Items {
+		living[cluster.Nodes.Items[i].Name] = !clusterstatus.Unreachable(&cluster.Nodes.Items[i])
+	}
+	cluster.States.Items = slices.DeleteFunc(cluster.States.Items, func(s v1alpha1.BGPNodeState) bool {
+		alive, known := living[s.Name]
+		return known && !alive
+	})
 	pools, refused := ipam.AdmitPools(objects.Items)
 	view := poolView{ipam.NewEnvironment(pools, &cluster), objects.Items, refused}
 	return view, nil

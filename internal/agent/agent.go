@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/agent/kube"
@@ -37,11 +38,11 @@ func Run(o Options, stop <-chan os.Signal) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	a := &agent{Options: o, node: node, wake: wake.New()}
-	a.files, err = source.WatchFiles(ctx, source.FileOptions{Paths: o.Config, Bootstrap: o.Bootstrap, MayBeEmpty: o.usesAPI()}, a.wake.Send)
+	a.dir, err = statedir.Open(o.StateDir)
 	if err != nil {
 		return err
 	}
-	a.dir, err = statedir.Open(o.StateDir)
+	a.files, err = source.WatchFiles(ctx, source.FileOptions{Paths: o.Config, Bootstrap: o.Bootstrap, MayBeEmpty: o.usesAPI()}, a.dir.Load, a.wake.Send)
 	if err != nil {
 		return err
 	}
@@ -58,7 +59,10 @@ func Run(o Options, stop <-chan os.Signal) error {
 		firstSignal()
 		<-stop
 		secondSignal()
+		time.Sleep(hurryTime)
+		giveUp("the agent has not stopped after the second signal")
 	}()
+	go a.watchLoop(ctx)
 	slog.Info("started", "version", version.Version, "node", node.Name, "api", a.api != nil)
 	return turns{
 		lock:        a.dir,

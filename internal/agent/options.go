@@ -49,7 +49,7 @@ func (o *Options) Logger() (*slog.Logger, error) {
 	if level.UnmarshalText([]byte(o.LogLevel)) != nil {
 		return nil, errors.New("--log-level must be debug, info, warn or error")
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
+	return slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level})), nil
 }
 
 func (o *Options) usesAPI() bool { return !o.Bootstrap && o.API.Available() }

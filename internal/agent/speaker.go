@@ -22,6 +22,7 @@ import (
 	"anyvip.dev/anyvip/internal/agent/report"
 	"anyvip.dev/anyvip/internal/agent/services"
 	"anyvip.dev/anyvip/internal/agent/siblings"
+	"anyvip.dev/anyvip/internal/agent/source"
 	"anyvip.dev/anyvip/internal/nodeapi/control"
 	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 )
@@ -48,6 +49,9 @@ func (a *agent) speak(resumes bool, signals engine.Signals) (handedOver bool, er
 		return false, err
 	}
 	slog.Info("speaking for this node")
+	if source.OfAnotherCluster(a.files(), a.dir.Load) {
+		slog.Warn("forgetting the state of another cluster", "error", a.dir.Forget())
+	}
 	folder := &stateFolder{Store: a.dir.NewStore(changed)}
 	folder.socketErr.Store(new(error))
 	defer folder.Close()

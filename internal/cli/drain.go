@@ -21,8 +21,8 @@ type drainTarget struct {
 	// set drains the node, or undrains it if reason is empty.
 	set    func(ctx context.Context, reason string) error
 	report func(ctx context.Context) (v1alpha1.NodeStatus, error)
-	// irreplaceable lists the VIPs that are known to have no other node.
-	irreplaceable []string
+	// setUnlessLast drains the node, unless it is known to be the last one of a VIP or Service.
+	setUnlessLast func(ctx context.Context, reason string) error
 	// unreliable says why the node's reports cannot be trusted. It is empty if they can.
 	unreliable string
 }
@@ -48,6 +48,7 @@ func localTarget(ctx context.Context, stateDir, name string) (drainTarget, error
 		set:    func(ctx context.Context, reason string) error { return control.Drain(ctx, stateDir, reason) },
 		report: func(ctx context.Context) (v1alpha1.NodeStatus, error) { return control.Status(ctx, stateDir) },
 	}
+	t.setUnlessLast = t.set
 	status, err := t.report(ctx)
 	t.name = status.Node
 	if err == nil && name != "" && name != t.name {
@@ -67,7 +68,7 @@ wait for that. The node stays drained, across reboots too, until "anyvip undrain
 	}
 	target := addDrainTarget(cmd)
 	reason := cmd.Flags().String("reason", "maintenance", "why, as shown in status")
-	force := cmd.Flags().Bool("force", false, "drain even the last node that announces a VIP")
+	force := cmd.Flags().Bool("force", false, "drain even the last node that announces a VIP or a Service")
 	timeout := cmd.Flags().Duration("timeout", 11*time.Minute, "how long to wait for the routes to go; 0 does not wait")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *reason == "" {
@@ -77,11 +78,11 @@ wait for that. The node stays drained, across reboots too, until "anyvip undrain
 		if err != nil {
 			return err
 		}
-		if len(t.irreplaceable) > 0 && !*force {
-			return fmt.Errorf("no other node announces %s, which would become unreachable; --force drains %s all the same",
-				strings.Join(t.irreplaceable, ", "), t.name)
+		set := t.setUnlessLast
+		if *force {
+			set = t.set
 		}
-		if err := t.set(cmd.Context(), *reason); err != nil {
+		if err := set(cmd.Context(), *reason); err != nil {
 			return err
 		}
 		if *timeout == 0 {

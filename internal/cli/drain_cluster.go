@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/clusterstatus"
 )
 
 func clusterTarget(cmd *cobra.Command, flags *clusterFlags, name string) (drainTarget, error) {
@@ -32,7 +31,7 @@ func clusterTarget(cmd *cobra.Command, flags *clusterFlags, name string) (drainT
 			err := c.Get(ctx, client.ObjectKey{Name: name}, &state)
 			return state.Status, err
 		},
-		irreplaceable: servedOnlyBy(cluster, node),
+		setUnlessLast: drainGuard{c, flags.namespace, name}.drain,
 		unreliable:    node.Message,
 	}, err
 }
@@ -40,16 +39,8 @@ func clusterTarget(cmd *cobra.Command, flags *clusterFlags, name string) (drainT
 // annotateDrain sets the administrator's annotation or, if reason is empty, removes
 // it and fails if another party's remains.
 func annotateDrain(ctx context.Context, c client.Client, name, reason string) error {
-	var value any
-	if reason != "" {
-		value = reason
-	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]any{v1alpha1.DrainAnnotationPrefix + "admin": value}}})
-	if err != nil {
-		return err
-	}
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if err := c.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); err != nil || reason != "" {
+	node, err := annotate(ctx, c, name, v1alpha1.DrainAnnotationPrefix+"admin", reason)
+	if err != nil || reason != "" {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(node.Annotations)) {
@@ -60,20 +51,16 @@ func annotateDrain(ctx context.Context, c client.Client, name, reason string) er
 	return nil
 }
 
-// servedOnlyBy lists the VIPs that a drain would take from node, and that no other announces.
-func servedOnlyBy(c clusterstatus.Cluster, node clusterstatus.Node) []string {
-	only := map[string]bool{}
-	for _, v := range node.Report.VIPs {
-		if node.Reason == "" && !v.PodNetwork && (v.State == v1alpha1.VIPAnnounced || v.State == v1alpha1.VIPLastResort) {
-			only[v.Address] = true
-		}
+// annotate sets an annotation of a Node or, if text is empty, removes it.
+func annotate(ctx context.Context, c client.Client, name, key, text string) (*corev1.Node, error) {
+	var value any
+	if text != "" {
+		value = text
 	}
-	for _, o := range c.Advertisements {
-		for _, e := range o.Entries {
-			if e.Node != node.Name && e.Up() {
-				delete(only, e.Address)
-			}
-		}
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]any{key: value}}})
+	if err != nil {
+		return nil, err
 	}
-	return slices.Sorted(maps.Keys(only))
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	return node, c.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch))
 }

@@ -40,7 +40,7 @@ The sessions of a running agent are left alone. The exit status is 1 if there is
 	o.Node.Name = strings.ToLower(hostname)
 	flags := cmd.Flags()
 	configs := flags.StringArray("config", nil, "config file or folder (repeatable)")
-	nodeLabels := flags.String("node-labels", "", "labels that this node will have, as k=v,…")
+	nodeLabels := flags.String("node-labels", "", "labels that this node will have, as k=v,… (default: check every VIP)")
 	flags.StringVar(&o.StateDir, "state-dir", statedir.Default, "state folder of an agent that may be running")
 	flags.DurationVar(&o.Timeout, "timeout", 6*time.Second, "how long to wait for sessions and BFD")
 	flags.BoolVar(&o.Joining, "joining", false, "other nodes serve the VIPs already, so an answer on one is no fault")
@@ -58,6 +58,12 @@ The sessions of a running agent are left alone. The exit status is 1 if there is
 		objects, err := manifest.Load(*configs...)
 		if err != nil {
 			return err
+		}
+		if !flags.Changed("node-labels") {
+			// Any host may turn out to be one that an advertisement selects.
+			for i := range objects.Config.Advertisements {
+				objects.Config.Advertisements[i].Nodes = labels.Everything()
+			}
 		}
 		// An interrupted run still closes its sessions.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)

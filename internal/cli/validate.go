@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"anyvip.dev/anyvip/internal/spec"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
@@ -136,6 +137,11 @@ func (v *validation) add(name string, objects *manifest.Objects, err error) {
 	}
 	for _, p := range config.Pools {
 		v.Pools = append(v.Pools, p.Name)
+	}
+	for _, p := range config.Peers {
+		if _, err := p.Password(config.Secrets); errors.Is(err, spec.ErrPasswordTooLong) {
+			v.Errors = append(v.Errors, manifest.Error{File: name, Object: "BGPPeer " + p.Name, Cause: err.Error()})
+		}
 	}
 	// Not an error, since the Secret may be in the cluster.
 	for _, ref := range config.SecretRefs() {

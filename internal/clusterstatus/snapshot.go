@@ -94,7 +94,7 @@ func (s *Snapshot) nodes() []Node {
 		}
 		ready, hasPod := podReady[node.Name]
 		switch {
-		case unreachable(node):
+		case Unreachable(node):
 			n.Reason, n.Message = reason.NodeUnreachable, "the node has stopped reporting to the cluster"
 		case !reported:
 			n.Reason, n.Message = reason.AgentNotReady, "no agent has reported from the node"
@@ -107,9 +107,9 @@ func (s *Snapshot) nodes() []Node {
 	return nodes
 }
 
-// unreachable is false of a node that is merely not ready, as before its pod
+// Unreachable reports whether a node has stopped reporting. It is false of a node that is merely not ready, as before its pod
 // network is installed: its agent runs all the same.
-func unreachable(node *corev1.Node) bool {
+func Unreachable(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
 	})

@@ -9,10 +9,13 @@ var nodeProblems = &Topic{
 var (
 	InvalidConfig = nodeProblems.define("InvalidConfig", Fault,
 		"The node's files changed and are invalid. The last valid ones stay in force.",
-		"Correct the node's files in /etc/anyvip; anyvip validate shows each fault. Do so before the agent next starts.")
+		"Correct the node's files in /etc/anyvip; anyvip validate shows each fault.")
 	InvalidObject = nodeProblems.define("InvalidObject", Fault,
 		"An object in the API is invalid or past a [limit](limits.md#sizes), and its last valid version stays in force. Of an OSImage: the URL, the CA bundle or the pull secret is unusable.",
 		"Correct or revert the edit. Until then the last valid version stays in force.")
+	SecretDeleted = nodeProblems.define("SecretDeleted", Fault,
+		"A Secret or key that is in use has gone. Its last value stays in force, but a new node would lack it.",
+		"Create the Secret again, or remove the reference to it.")
 	RolledBack = nodeProblems.define("RolledBack", Fault,
 		"An edit to a peer cost the node its last session.",
 		"The edit cost the node its last session, so it uses the earlier version. Correct the edit, or make the same change on the switch.")

@@ -37,6 +37,9 @@ var (
 	ProtocolError = sessions.define("ProtocolError", Fault,
 		"The peer sent something that is not BGP.",
 		"The two ends disagree on the protocol. Compare the agent's log with the switch's. Check the BGPPeer's port too.")
+	PrefixLimit = sessions.define("PrefixLimit", Fault,
+		"The node has more routes than the peer takes, so some are left out. Static VIPs go first.",
+		"Raise the limit on the switch, and then give it as the BGPPeer's maxPrefixes. Aggregating a pool takes fewer routes.")
 	SecretMissing = sessions.define("SecretMissing", Fault,
 		"The password's Secret or key is missing, or the password is too long.",
 		"Create the Secret that passwordSecretRef names, in anyvip's namespace.")

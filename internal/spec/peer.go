@@ -25,6 +25,7 @@ type Peer struct {
 	DefaultGateway bool
 	SourceSubnet   netip.Prefix
 	PasswordRef    *v1alpha1.SecretKeyRef
+	MaxPrefixes    int // 0: not stated
 	// LocalASNFrom and RouterIDFrom say where a node has values of its own. ForNode applies them.
 	LocalASNFrom, RouterIDFrom NodeValue
 
@@ -69,6 +70,9 @@ func (o SessionOptions) IBGP() bool { return o.PeerASN != 0 && o.PeerASN == o.Lo
 // maxPassword is the kernel's TCP_MD5SIG_MAXKEYLEN.
 const maxPassword = 80
 
+// ErrPasswordTooLong is the fault of a password that the kernel would refuse.
+var ErrPasswordTooLong = fmt.Errorf("longer than the %d bytes that TCP-MD5 allows", maxPassword)
+
 // Password returns the peer's TCP-MD5 key, or "" if it uses none.
 func (p Peer) Password(secrets Secrets) (string, error) {
 	if p.PasswordRef == nil {
@@ -76,8 +80,7 @@ func (p Peer) Password(secrets Secrets) (string, error) {
 	}
 	password, err := secrets.Get(*p.PasswordRef)
 	if len(password) > maxPassword {
-		return "", fmt.Errorf("key %q of Secret %q is longer than the %d bytes that TCP-MD5 allows",
-			p.PasswordRef.Key, p.PasswordRef.Name, maxPassword)
+		return "", fmt.Errorf("key %q of Secret %q is %w", p.PasswordRef.Key, p.PasswordRef.Name, ErrPasswordTooLong)
 	}
 	return password, err
 }
@@ -100,6 +103,7 @@ func ParsePeer(obj *v1alpha1.BGPPeer) (Peer, field.ErrorList) {
 		Interface:      s.Interface,
 		DefaultGateway: s.DefaultGateway,
 		PasswordRef:    s.PasswordSecretRef,
+		MaxPrefixes:    int(number(p, specPath.Child("maxPrefixes"), s.MaxPrefixes, 0, 1, math.MaxInt32)),
 		LocalASNFrom:   p.nodeValue(specPath.Child("localASNFrom"), s.LocalASNFrom),
 		RouterIDFrom:   p.nodeValue(specPath.Child("routerIDFrom"), s.RouterIDFrom),
 		SessionOptions: p.sessionOptions(s),

@@ -3,7 +3,6 @@ package ship
 import (
 	"fmt"
 	"net/netip"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -113,7 +112,7 @@ func (r *running) checkCLI() {
 		out := release.Run(t, "", "env", "TERM=xterm", env, "script", "--quiet", "--command", status, "/dev/null")
 		wantEqual(t, "colour on a terminal with "+env, strings.Contains(out, "\x1b[32mAnnounced"), want)
 	}
-	watch := r.master.StartCommand("watch", exec.Command(lab.Binary(t, "anyvip"), append(strings.Fields(status)[1:], "--watch")...))
+	watch := r.master.Start(lab.Binary(t, "anyvip"), append(strings.Fields(status)[1:], "--watch")...)
 	r.fabric.Until("the watch has begun", func() bool { return strings.Contains(watch.Log(), "Announced") })
 	r.master.Backend.Kill()
 	r.fabric.Until("the watch shows the fault", func() bool { return strings.Contains(watch.Log(), "BackendRefused") })

@@ -201,6 +201,13 @@ spec:
                 - message: set exactly one of label and annotation
                   rule: (self.?label.orValue("") != "") != (self.?annotation.orValue("")
                     != "")
+              maxPrefixes:
+                description: |-
+                  MaxPrefixes is how many routes of each IP family the peer takes from one node. The node sends
+                  no more, and static VIPs first. Without it, the node learns the limit when the peer ends a session for it.
+                format: int32
+                minimum: 1
+                type: integer
               med:
                 description: |-
                   MED is the MULTI_EXIT_DISC of all routes sent to this peer. Among routes of
@@ -266,8 +273,8 @@ spec:
                 type: boolean
               passwordSecretRef:
                 description: |-
-                  PasswordSecretRef holds the TCP-MD5 password, of at most 80 bytes. While
-                  it is missing, no session is opened.
+                  PasswordSecretRef holds the TCP-MD5 password, of at most 80 bytes. Until
+                  it exists, no session is opened. If it is deleted, the last password stays in use.
                 properties:
                   key:
                     description: Key within the Secret.

@@ -86,7 +86,7 @@ func (c *clock) reached(t time.Time) bool {
 func New(start Start) *Decider {
 	d := &Decider{
 		start:    start,
-		memory:   Memory{BootstrapReady: start.Memory.BootstrapReady},
+		memory:   Memory{BootstrapReady: start.Memory.BootstrapReady, Proven: start.Memory.Proven},
 		rollback: rollback{PeerMemory: *start.Memory.Peers},
 		vips:     map[netip.Addr]*served{},
 		sets:     map[string]*served{},
@@ -107,6 +107,7 @@ func (d *Decider) Decide(in Inputs) Desired {
 
 	undecided := d.advanceAll(in, starting && !in.Config.Complete)
 	loading := starting && undecided
+	d.rememberProven(in)
 	changes := d.services.update(in, d.sets, loading)
 	d.updateIntents(in, changes)
 	d.followSessions(in.Announced)
@@ -161,6 +162,7 @@ func (d *Decider) replan(in Inputs) {
 	d.outdated = false
 	p := plan{config: in.Config, host: in.Host, inForce: d.rollback.inForce(in.Config.Config)}
 	p.sessions = Sessions(p.inForce.Peers, p.inForce.Secrets, in.Config.Node, *in.Host)
+	d.rollback.limitSessions(p.sessions)
 	p.vips = VIPs(p.inForce.Advertisements, in.Config.Node, *in.Host, p.sessions)
 	p.sets = RouteSets(p.inForce.Advertisements, in.Config.Node)
 	p.uplinks = Uplinks(in.Host, p.sessions)
@@ -215,7 +217,7 @@ func (d *Decider) followSessions(announced Announced) {
 	}
 	changed, wake := d.rollback.observe(d.clock.now, sessions)
 	d.clock.wakeAt(wake)
-	if changed {
+	if learned := d.rollback.learnLimits(d.plan.sessions, announced); changed || learned {
 		d.memory.Peers = new(d.rollback.PeerMemory)
 		d.planAgain()
 	}

@@ -116,6 +116,8 @@ type Verdict struct {
 type Memory struct {
 	// BootstrapReady is true once a bootstrap machine's own API has been ready.
 	BootstrapReady bool
-	Peers          *PeerMemory
-	Routes         *RouteMemory
+	// Proven has the static VIPs whose checks have passed since the node booted, in order.
+	Proven []netip.Addr
+	Peers  *PeerMemory
+	Routes *RouteMemory
 }

@@ -25,6 +25,8 @@ type Node struct {
 	PodCIDRs []netip.Prefix
 	// Drain says why the cluster has drained the node.
 	Drain reason.Why
+	// Deleted is true if the Node is gone, and the drain is for that.
+	Deleted bool
 }
 
 // value looks up a label or an annotation. A label in the agent's flags stands in for one that the

@@ -45,13 +45,15 @@ func (v peerVersion) fingerprint() string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// PeerMemory is the part of a rollback that an agent leaves to the next.
+// PeerMemory is what an agent has learned of its peers, and leaves to the next.
 type PeerMemory struct {
 	// Working has the versions that last had sessions.
 	Working statedir.Lenient[peerVersion] `json:"working"`
 	// Undone identifies the edits that are undone now, and Cause says how they failed.
 	Undone string `json:"undone,omitempty"`
 	Cause  string `json:"cause,omitempty"`
+	// Limits has the prefix limits that were learned, by peer and address.
+	Limits map[string]PrefixLimit `json:"limits,omitempty"`
 }
 
 // rollback undoes, on this node, an edit to peers that costs it its last session.

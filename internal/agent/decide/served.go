@@ -60,11 +60,27 @@ func (d *Decider) serveVIPs() {
 				s.dropped = v.Excluded
 			}
 		case s == nil:
-			d.vips[v.Address] = &served{Machine: vip.New(false, d.memory.BootstrapReady), adv: v.Advertisement}
+			_, proven := slices.BinarySearchFunc(d.memory.Proven, v.Address, netip.Addr.Compare)
+			d.vips[v.Address] = &served{Machine: vip.New(false, proven || d.memory.BootstrapReady), adv: v.Advertisement}
 		default:
 			s.adv, s.dropped = v.Advertisement, reason.Why{}
 		}
 	}
+}
+
+// rememberProven lets the next agent be a last resort wherever this one could.
+func (d *Decider) rememberProven(in Inputs) {
+	if in.Phase >= Stopping || !in.Config.Complete {
+		return
+	}
+	var proven []netip.Addr
+	for addr, s := range d.vips {
+		if s.Proven() && s.dropped.OK() {
+			proven = append(proven, addr)
+		}
+	}
+	slices.SortFunc(proven, netip.Addr.Compare)
+	d.memory.Proven = proven
 }
 
 func (s *served) belongsTo(adv *spec.Advertisement) bool {
@@ -119,7 +135,7 @@ func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
 			s.leave = reason.Why{}
 		}
 		input.Health, input.Leave, input.Unreliable = s.checks.Health, !s.leave.OK(), !unreliable.OK()
-		input.MayReturn = s.leave.Reason == reason.NodeDrained || s.leave.Reason == reason.Suspended
+		input.MayReturn = s.leave.Reason == reason.NodeDrained && !in.Config.Node.Deleted || s.leave.Reason == reason.Suspended
 		// With no session, there is no traffic to wait for.
 		if s.adv != nil && (connected || !input.Leave) {
 			input.DrainTime = s.adv.DrainTime

@@ -22,6 +22,8 @@ type Session struct {
 	Link Link
 	// NextHop4 and NextHop6 are invalid where only the session's own address is at hand.
 	NextHop4, NextHop6 netip.Addr
+	// Limit is how many routes the peer takes.
+	Limit PrefixLimit
 	// Blocked says why the session must not be opened now.
 	Blocked reason.Why
 }

@@ -24,6 +24,8 @@ type SessionState struct {
 	Local netip.Addr
 	// Gateway4 and Gateway6 are the next hops of the default routes that the peer sent.
 	Gateway4, Gateway6 netip.Addr
+	// Learned is the limit for which the peer has last ended a session, if it has.
+	Learned PrefixLimit
 }
 
 // Connecting is the state of a session before its first attempt has ended.

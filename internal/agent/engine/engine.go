@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -38,6 +39,9 @@ type localState struct {
 	Drain string `json:"drain,omitempty"`
 	// BootstrapReady is true once a bootstrap machine's own API has been ready.
 	BootstrapReady bool `json:"bootstrapReady,omitempty"`
+	// Proven has the static VIPs whose checks have passed during the boot that Boot names.
+	Proven []netip.Addr `json:"proven,omitempty"`
+	Boot   string       `json:"boot,omitempty"`
 }
 
 // New returns an Engine that goes on from start, and from what the state folder has.
@@ -51,7 +55,10 @@ func New(parts Parts, start decide.Start) *Engine {
 	if start.Bootstrap || e.Store.Load(statedir.RoutesFile, routes) != nil {
 		routes = &decide.RouteMemory{} // The API has it all, and the next save mends the file.
 	}
-	start.Memory = decide.Memory{BootstrapReady: e.local.BootstrapReady, Peers: peers, Routes: e.Services.Recall(routes)}
+	if e.local.Boot != statedir.BootID() {
+		e.local.Proven = nil
+	}
+	start.Memory = decide.Memory{BootstrapReady: e.local.BootstrapReady, Proven: e.local.Proven, Peers: peers, Routes: e.Services.Recall(routes)}
 	e.decider = decide.New(start)
 	return e
 }
@@ -160,6 +167,11 @@ func (e *Engine) record(in decide.Inputs, desired decide.Desired, applied decide
 	memory := desired.Memory
 	if memory.BootstrapReady != e.local.BootstrapReady {
 		e.local.BootstrapReady = memory.BootstrapReady
+		e.save(statedir.LocalFile, e.local)
+	}
+	// A file that cannot be read may hold a drain, so it stays until somebody decides on that.
+	if !slices.Equal(memory.Proven, e.local.Proven) && e.unreadable[statedir.LocalFile] == nil {
+		e.local.Proven, e.local.Boot = memory.Proven, statedir.BootID()
 		e.save(statedir.LocalFile, e.local)
 	}
 	if memory.Peers != e.stored.Peers {

@@ -30,9 +30,12 @@ func (d defaultRoute) route() netlink.Route {
 // Hops returns the route's next hops as they are now. It fails if the route's place is taken.
 func (d defaultRoute) Hops() ([]decide.Hop, error) {
 	want := d.route()
-	routes, err := dump(func() ([]netlink.Route, error) {
-		return netlink.RouteListFiltered(want.Family, &want, netlink.RT_FILTER_DST)
-	})
+	routes, err := ownRoutes(want.Family, unix.RT_TABLE_MAIN)
+	if err == nil && routes == nil {
+		routes, err = dump(func() ([]netlink.Route, error) {
+			return netlink.RouteListFiltered(want.Family, &want, netlink.RT_FILTER_DST)
+		}, netlink.Route.String)
+	}
 	var have []decide.Hop
 	for _, r := range routes {
 		if r.Priority == defaultMetric && r.Protocol != protocol {

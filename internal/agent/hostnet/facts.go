@@ -22,11 +22,9 @@ import (
 
 // Read returns the host's network as it is now.
 func Read() (decide.Host, error) {
-	links, linkErr := dump(netlink.LinkList)
-	addrs, addrErr := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
-	routes, routeErr := dump(func() ([]netlink.Route, error) {
-		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
-	})
+	links, linkErr := dump(netlink.LinkList, func(l netlink.Link) int { return l.Attrs().Index })
+	addrs, addrErr := listAddresses(nil)
+	routes, routeErr := dump(tellingRoutes, netlink.Route.String)
 	if err := errors.Join(linkErr, addrErr, routeErr); err != nil {
 		return decide.Host{}, err
 	}
@@ -69,17 +67,6 @@ func Read() (decide.Host, error) {
 	addReversePaths(host.Links, routes, vips, true)
 	addReversePaths(host.Links, routes, vips, false)
 	return host, nil
-}
-
-// dump repeats a listing that a concurrent change made inconsistent.
-func dump[T any](list func() ([]T, error)) (items []T, err error) {
-	for range 5 {
-		items, err = list()
-		if !errors.Is(err, netlink.ErrDumpInterrupted) {
-			break
-		}
-	}
-	return items, err
 }
 
 func addAddrs(links map[int]*decide.Link, addrs []netlink.Addr) {

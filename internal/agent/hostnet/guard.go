@@ -75,7 +75,7 @@ func (g guardRule) rule() *netlink.Rule {
 
 // addGuardRules returns the rules that are no longer wanted.
 func addGuardRules(missing map[guardRule]bool) (stale []guardRule, err error) {
-	have, err := dump(func() ([]netlink.Rule, error) { return netlink.RuleList(netlink.FAMILY_ALL) })
+	have, err := listRules(netlink.FAMILY_ALL)
 	if err != nil && len(missing) == 0 {
 		return nil, nil // a kernel with no policy routing has nothing of ours
 	}
@@ -113,9 +113,7 @@ func (g guardRoute) route() *netlink.Route {
 }
 
 func setGuardRoutes(missing map[guardRoute]bool) error {
-	have, err := dump(func() ([]netlink.Route, error) {
-		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: guardTable, Protocol: protocol}, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_PROTOCOL)
-	})
+	have, err := ownRoutes(netlink.FAMILY_ALL, guardTable)
 	stale := map[netip.Prefix]guardRoute{}
 	for _, r := range have {
 		if g := (guardRoute{prefix(r.Dst), r.Type}); missing[g] {

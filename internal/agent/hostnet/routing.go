@@ -98,7 +98,7 @@ func passesReversePath(l decide.Link, client, vip netip.Addr) bool {
 
 // ruleSources lists the prefixes by which rules choose a table for a packet's source.
 func ruleSources(family int) (sources []netip.Prefix) {
-	rules, _ := dump(func() ([]netlink.Rule, error) { return netlink.RuleList(family) }) // A kernel may have no rules.
+	rules, _ := listRules(family) // A kernel may have no rules.
 	for _, r := range rules {
 		if r.Src != nil {
 			sources = append(sources, prefix(r.Src))

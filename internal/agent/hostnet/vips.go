@@ -31,6 +31,8 @@ const (
 // vipLink puts addresses on the host. The zero value is ready for use.
 type vipLink struct {
 	arp arpGuard
+	// placed has the addresses that were in place after the last Set that could read the link.
+	placed map[netip.Addr]bool
 }
 
 // Addresses returns the addresses that are on the link now.
@@ -64,14 +66,24 @@ func (v *vipLink) Set(want []netip.Addr, host decide.Host) vipOutcome {
 	if link != nil {
 		err = v.set(link, want, host, &out)
 	}
-	if err != nil {
-		out.Err = err
+	if err == nil {
+		v.placed = map[netip.Addr]bool{}
 		for _, a := range want {
+			v.placed[a] = out.Missing[a] == nil
+		}
+		return out
+	}
+	// A failed read says nothing of the addresses, so those that were in place count as before.
+	out.Err = err
+	for _, a := range want {
+		if !v.placed[a] || !errors.Is(err, errUnread) {
 			out.Missing[a] = err
 		}
 	}
 	return out
 }
+
+var errUnread = errors.New("cannot read " + LinkName)
 
 // readyLink returns the link, brought up, or nil.
 func readyLink(create bool) (netlink.Link, error) {
@@ -96,7 +108,7 @@ func readyLink(create bool) (netlink.Link, error) {
 func (v *vipLink) set(link netlink.Link, want []netip.Addr, host decide.Host, out *vipOutcome) error {
 	have, err := addresses(link)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errUnread, err)
 	}
 	if slices.ContainsFunc(want, netip.Addr.Is4) {
 		out.Err = v.arp.guard(link, host)
@@ -159,7 +171,7 @@ func findBridge(name string) (netlink.Link, error) {
 	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
 		return nil, nil
 	} else if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errUnread, err)
 	} else if link.Type() != "bridge" {
 		return nil, fmt.Errorf("%s is a %s link that anyvip did not make: rename it", name, link.Type())
 	}
@@ -203,7 +215,7 @@ func createLink() (netlink.Link, error) {
 }
 
 func addresses(link netlink.Link) (map[netip.Addr]netlink.Addr, error) {
-	list, err := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(link, netlink.FAMILY_ALL) })
+	list, err := listAddresses(link)
 	have := map[netip.Addr]netlink.Addr{}
 	for _, a := range list {
 		have[address(a.IP)] = a
@@ -236,10 +248,7 @@ func sound(a netlink.Addr) bool {
 // setSourceRoutes makes the node's own clients of an IPv4 VIP use the node's
 // address, not the VIP, so that another node can reset them once the VIP has left.
 func setSourceRoutes(link netlink.Link, want []netip.Addr, source netip.Addr) error {
-	filter := &netlink.Route{Table: unix.RT_TABLE_LOCAL, Protocol: protocol}
-	have, err := dump(func() ([]netlink.Route, error) {
-		return netlink.RouteListFiltered(netlink.FAMILY_V4, filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_PROTOCOL)
-	})
+	have, err := ownRoutes(netlink.FAMILY_V4, unix.RT_TABLE_LOCAL)
 	missing := map[netip.Addr]bool{}
 	for _, a := range want {
 		missing[a] = a.Is4() && source.IsValid()

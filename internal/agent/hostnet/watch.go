@@ -22,7 +22,9 @@ type Watcher struct {
 	dirty   wake.Signal
 	// ruleRemoved is sent when a routing rule goes, as all of ours do when systemd-networkd starts.
 	ruleRemoved wake.Signal
-	latest      atomic.Pointer[decide.Host]
+	// farRouteChanged is sent for an event that is not urgent.
+	farRouteChanged wake.Signal
+	latest          atomic.Pointer[decide.Host]
 	// lingering belongs to the goroutine that reads.
 	lingering lingering
 
@@ -40,8 +42,9 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 		return nil, err
 	}
 	context.AfterFunc(ctx, events.Close)
-	w := &Watcher{changed: changed, dirty: wake.New(), ruleRemoved: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
+	w := &Watcher{changed: changed, dirty: wake.New(), ruleRemoved: wake.New(), farRouteChanged: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
 	settings := readQuietSettings()
+	began := time.Now()
 	if err := w.read(); err != nil {
 		return nil, err
 	}
@@ -52,10 +55,14 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 			if slices.ContainsFunc(messages, func(m syscall.NetlinkMessage) bool { return m.Header.Type == unix.RTM_DELRULE }) {
 				w.ruleRemoved.Send()
 			}
-			w.dirty.Send()
+			if len(messages) > 0 && !slices.ContainsFunc(messages, isUrgent) {
+				w.farRouteChanged.Send()
+			} else {
+				w.dirty.Send()
+			}
 		}
 	}()
-	go w.follow()
+	go w.follow(time.Since(began))
 	go w.poll(settings)
 	return w, nil
 }
@@ -63,21 +70,41 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 // Host returns the latest reading, which is a new pointer after each event.
 func (w *Watcher) Host() *decide.Host { return w.latest.Load() }
 
-func (w *Watcher) follow() {
-	for {
+// isUrgent is false for the change of a route to a network behind a gateway. A host that routes has a stream of those.
+func isUrgent(m syscall.NetlinkMessage) bool {
+	if m.Header.Type != unix.RTM_NEWROUTE && m.Header.Type != unix.RTM_DELROUTE {
+		return true
+	}
+	attributes, _ := syscall.ParseNetlinkRouteAttr(&m) // A message that cannot be read counts as urgent.
+	hasGateway := slices.ContainsFunc(attributes, func(a syscall.NetlinkRouteAttr) bool {
+		return a.Attr.Type == unix.RTA_GATEWAY || a.Attr.Type == unix.RTA_VIA || a.Attr.Type == unix.RTA_MULTIPATH
+	})
+	return !hasGateway || nl.DeserializeRtMsg(m.Data).Dst_len == 0
+}
+
+// follow reads the host again after each event. Events that are not urgent get half a percent of the time.
+func (w *Watcher) follow(lastTook time.Duration) {
+	var due <-chan time.Time
+	for lastEnd := time.Now(); ; {
 		select {
 		case <-w.ctx.Done():
 			return
+		case <-w.farRouteChanged:
+			due = time.After(time.Until(lastEnd.Add(min(200*lastTook, time.Minute))))
+			continue
+		case <-due:
 		case <-w.dirty:
 		}
+		due = nil
 		began := time.Now()
 		if w.read() == nil {
 			w.changed()
 		} else {
 			w.dirty.Send()
 		}
+		lastTook, lastEnd = time.Since(began), time.Now()
 		// However many pods come and go, reading takes a tenth of the time at most.
-		time.Sleep(min(max(10*time.Since(began), 10*time.Millisecond), time.Second))
+		time.Sleep(min(max(10*lastTook, 10*time.Millisecond), time.Second))
 	}
 }
 

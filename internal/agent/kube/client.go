@@ -65,6 +65,7 @@ func Start(ctx context.Context, o Options, changed func()) *Client {
 				return
 			}
 		}
+		go c.leaveSickServers(ctx)
 		c.keepSnapshot(ctx)
 	}()
 	return c

@@ -9,9 +9,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
 
 	"anyvip.dev/anyvip/internal/rawsock"
+	"anyvip.dev/anyvip/internal/wake"
 )
 
 // dialer falls back on this node's own API server, so that a control-plane agent
@@ -19,6 +22,7 @@ import (
 // checks the configured server's name.
 type dialer struct {
 	tryLocalFirst, usingLocal atomic.Bool
+	connections               *connrotation.Dialer
 }
 
 // deadAfter is how long a connection may go unanswered.
@@ -33,7 +37,7 @@ func (d *dialer) install(config *rest.Config) {
 			return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadAfter.Milliseconds()))
 		}),
 	}
-	config.Dial = func(ctx context.Context, network, server string) (conn net.Conn, err error) {
+	d.connections = connrotation.NewDialer(func(ctx context.Context, network, server string) (conn net.Conn, err error) {
 		order := []bool{false}
 		if verified {
 			first := d.tryLocalFirst.Load()
@@ -52,6 +56,26 @@ func (d *dialer) install(config *rest.Config) {
 			}
 		}
 		return nil, err
+	})
+	config.Dial = d.connections.DialContext
+}
+
+// leaveSickServers reconnects whenever the API server has twice said that it is not ready. One that
+// has lost etcd keeps its watches open, and they would never tell of a change again.
+func (c *Client) leaveSickServers(ctx context.Context) {
+	const interval, what = 5 * time.Second, "readyz"
+	for failures := 0; wake.Sleep(ctx, interval); {
+		err := c.core.Get().AbsPath("/readyz").Timeout(deadAfter).MaxRetries(0).Do(ctx).Error()
+		if !apierrors.IsInternalError(err) && !errors.Is(err, context.DeadlineExceeded) {
+			failures = 0 // The watches report any other error.
+			_ = c.note(what, nil)
+			continue
+		}
+		if failures++; failures%2 == 0 {
+			_ = c.note(what, errors.New("the API server says that it is not ready"))
+			c.dialer.tryLocalFirst.Store(!c.dialer.usingLocal.Load())
+			c.dialer.connections.CloseAll()
+		}
 	}
 }
 

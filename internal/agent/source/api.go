@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/agent/kube"
 	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
@@ -79,22 +78,6 @@ func (s *Source) checkTokens(adv spec.Advertisement) (errs field.ErrorList) {
 	return errs
 }
 
-// usedSecrets keeps only the siblings' Secrets and the keys that are referred to, so that no others reach the disk.
-func usedSecrets(snapshot *kube.Snapshot, refs []v1alpha1.SecretKeyRef) []secretVersion {
-	used := spec.Secrets{}
-	for _, secret := range snapshot.Secrets {
-		if secret.Name == v1alpha1.SiblingSecret || secret.Name == v1alpha1.SiblingAddressSecret {
-			used[secret.Name] = secret.Data
-		}
-		for _, ref := range refs {
-			if ref.Name == secret.Name {
-				used.Set(ref, secret.Data[ref.Key])
-			}
-		}
-	}
-	return secretVersions(used)
-}
-
 // storedObjects is the last good of what the API said, as the state folder has it.
 // An agent with no API honours it too.
 type storedObjects struct {
@@ -109,8 +92,11 @@ func (s *Source) toStore() *storedObjects {
 }
 
 func (s *Source) restore(stored *storedObjects) {
-	s.api = objects{parseStored(stored.Peers, spec.ParsePeer), parseStored(stored.Advertisements, spec.ParseAdvertisement), secretVersions(stored.Secrets)}
-	s.node, s.cached = stored.Node, true
+	s.api, s.node, s.cached = stored.parse(), stored.Node, true
+}
+
+func (o *storedObjects) parse() objects {
+	return objects{parseStored(o.Peers, spec.ParsePeer), parseStored(o.Advertisements, spec.ParseAdvertisement), secretVersions(o.Secrets)}
 }
 
 // parseStored leaves out what a newer agent has stored, and this one cannot use.

@@ -1,26 +1,14 @@
 package source
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
-	"syscall"
-	"time"
-
-	"github.com/fsnotify/fsnotify"
 
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 )
-
-// restTime is how long files must rest before they are read, so that a save is seen whole.
-const restTime = 50 * time.Millisecond
 
 // Files is what is in force from the files, and what is wrong with them now.
 type Files struct {
@@ -70,62 +58,15 @@ func (o FileOptions) read(last *Files) *Files {
 	return files
 }
 
-// WatchFiles reads the files, which must be valid, and reads them again on each change and on
-// SIGHUP. It returns a function that gives the latest reading, and calls changed after each.
-func WatchFiles(ctx context.Context, o FileOptions, changed func()) (func() *Files, error) {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return nil, fmt.Errorf("watch the config: %w", err)
+// first is the reading at start. Files with a fault get their last good versions from the state folder.
+// It fails only if that leaves nothing to announce, or to announce to.
+func (o FileOptions) first(load func(name string, v any) error) (*Files, error) {
+	files := o.read(&Files{})
+	if last := loadFiles(load); last != nil && !o.Bootstrap && !OfAnotherCluster(files, load) {
+		files = o.read(last)
 	}
-	context.AfterFunc(ctx, func() { watcher.Close() })
-	var latest atomic.Pointer[Files]
-	o.addTo(watcher)
-	latest.Store(o.read(&Files{}))
-	if err := latest.Load().err; err != nil {
-		return nil, err
+	if files.err != nil && (o.Bootstrap || files.count() == 0 || !o.MayBeEmpty && (files.peers == nil || files.advertisements == nil)) {
+		return nil, files.err
 	}
-	hangUp := make(chan os.Signal, 1)
-	signal.Notify(hangUp, syscall.SIGHUP)
-	go func() {
-		var rested <-chan time.Time
-		for ctx.Err() == nil {
-			select {
-			case event := <-watcher.Events:
-				if o.concerns(event.Name) {
-					rested = time.After(restTime)
-				}
-			case <-watcher.Errors: // Events were lost.
-				rested = time.After(restTime)
-			case <-hangUp:
-				rested = time.After(0)
-			case <-rested:
-				o.addTo(watcher)
-				latest.Store(o.read(latest.Load()))
-				changed()
-			}
-		}
-	}()
-	return latest.Load, nil
-}
-
-// addTo covers each path, the targets of links, and each path's folder, since editors
-// and ConfigMaps replace files and do not write to them.
-func (o FileOptions) addTo(watcher *fsnotify.Watcher) {
-	for _, path := range o.Paths {
-		for _, dir := range []string{path, filepath.Dir(filepath.Clean(path))} {
-			_ = watcher.Add(dir) // Reading reports a missing path.
-		}
-		inside, _ := os.ReadDir(path)
-		for _, e := range inside {
-			if e.Type()&os.ModeSymlink != 0 && manifest.IsManifest(e.Name()) {
-				_ = watcher.Add(filepath.Join(path, e.Name()))
-			}
-		}
-	}
-}
-
-func (o FileOptions) concerns(name string) bool {
-	base := filepath.Base(name)
-	return manifest.IsManifest(base) || strings.HasPrefix(base, "..") ||
-		slices.ContainsFunc(o.Paths, func(path string) bool { return filepath.Base(path) == base })
+	return files, nil
 }

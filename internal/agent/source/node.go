@@ -17,6 +17,8 @@ import (
 
 const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 
+const whyDeleted = "the Node was deleted"
+
 // maxAnnotation leaves out the large annotations that CNIs and machine operators keep rewriting.
 const maxAnnotation = 48
 
@@ -45,7 +47,7 @@ func observeNode(node *corev1.Node, last *nodeState) *nodeState {
 	}
 	if node == nil {
 		// Its pod networks may go to another node.
-		return &nodeState{Labels: last.Labels, Annotations: last.Annotations, Drains: []drain{{"the Node was deleted", statedir.BootID()}}, IP: last.IP}
+		return &nodeState{Labels: last.Labels, Annotations: last.Annotations, Drains: []drain{{whyDeleted, statedir.BootID()}}, IP: last.IP}
 	}
 	n := &nodeState{Labels: node.Labels, PodCIDRs: service.PodCIDRs(node)}
 	for _, a := range node.Status.Addresses {
@@ -93,6 +95,6 @@ func (n *nodeState) describe(flags decide.Node) decide.Node {
 	}
 	return decide.Node{
 		Name: flags.Name, Labels: n.Labels, FlagLabels: flags.Labels, Annotations: n.Annotations,
-		IP: n.IP, PodCIDRs: n.PodCIDRs, Drain: n.drain(),
+		IP: n.IP, PodCIDRs: n.PodCIDRs, Drain: n.drain(), Deleted: n.drain().Message == whyDeleted,
 	}
 }

@@ -51,6 +51,11 @@ type Source struct {
 	cached  bool  // The API's objects came from the state folder.
 	loadErr error // Why they could not.
 
+	// fileSecrets are the files' Secrets, with those that have gone but are still used.
+	fileSecrets    []secretVersion
+	secretProblems []v1alpha1.Problem
+	hadFiles       bool
+
 	config   *decide.Config
 	refusals []v1alpha1.Problem
 }
@@ -58,6 +63,9 @@ type Source struct {
 // New returns a Source that starts from what the state folder has of the API.
 func New(o Options) *Source {
 	s := &Source{Options: o}
+	if last := loadFiles(o.Load); last != nil && !o.Bootstrap {
+		s.fileSecrets, s.hadFiles = last.secrets, true
+	}
 	var stored *storedObjects
 	s.loadErr = o.Load(statedir.ObjectsFile, &stored)
 	if s.loadErr == nil && stored != nil && !o.Bootstrap {
@@ -81,13 +89,16 @@ func (s *Source) Config() *decide.Config {
 	}
 
 	merged := objects{peers: overlay(files.peers, s.api.peers), advertisements: overlay(files.advertisements, s.api.advertisements)}
+	refs := merged.config().SecretRefs()
+	s.admitSecrets(refs)
 	if snapshot != nil {
-		// The manager replaces a deleted key. Until it has, the last one stays in force.
-		keyIsMissing := func(name string) bool { return name == v1alpha1.SiblingSecret && !snapshot.Uninstalled }
-		s.api.secrets = admit(usedSecrets(snapshot, merged.config().SecretRefs()), s.api.secrets, keyIsMissing)
 		s.Save(statedir.ObjectsFile, s.toStore())
 	}
-	merged.secrets = overlay(files.secrets, s.api.secrets)
+	if !s.Bootstrap && (files.count() > 0 || s.hadFiles) {
+		s.hadFiles = true
+		s.Save(statedir.FilesFile, files.toStore(usedSecrets(s.fileSecrets, refs)))
+	}
+	merged.secrets = overlay(s.fileSecrets, s.api.secrets)
 	s.config = &decide.Config{
 		Config:      merged.config(),
 		PeerObjects: written(merged.peers),
@@ -106,7 +117,7 @@ func (s *Source) Problems() (problems []v1alpha1.Problem) {
 	if err := s.files.err; err != nil {
 		problems = append(problems, v1alpha1.Problem{Reason: reason.InvalidConfig, Message: fmt.Sprintf("the last good files stay in force: %.2000v", err)})
 	}
-	problems = slices.Concat(problems, s.refusals)
+	problems = slices.Concat(problems, s.refusals, s.secretProblems)
 	if s.loadErr != nil {
 		problems = append(problems, v1alpha1.Problem{Reason: reason.StateError, Message: "running from the files alone: " + s.loadErr.Error()})
 	}

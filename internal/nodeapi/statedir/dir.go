@@ -24,6 +24,7 @@ const format = 1
 // The files that an agent keeps.
 const (
 	ObjectsFile  = "objects.json"  // The API's last valid objects.
+	FilesFile    = "files.json"    // The last valid objects of the files.
 	PeersFile    = "peers.json"    // The versions of the peers that last had sessions.
 	LocalFile    = "local.json"    // What was decided on the node itself.
 	SiblingsFile = "siblings.json" // The siblings that were last known.
@@ -65,6 +66,15 @@ func (d *Dir) Load(name string, v any) error {
 		return fmt.Errorf("%s is damaged", path) // the decoder's error may quote a password
 	}
 	return nil
+}
+
+// Forget removes all the files that an agent keeps. Only the lock's holder may call it.
+func (d *Dir) Forget() (err error) {
+	// The files' objects go last, since they show that the others must go.
+	for _, name := range []string{ObjectsFile, PeersFile, LocalFile, SiblingsFile, RoutesFile, FilesFile} {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(d.path, name)))
+	}
+	return err
 }
 
 // BootID tells this boot from others, for what is stored but must not outlast a reboot. It is empty if unknown.

@@ -9,6 +9,7 @@ import (
 
 	"anyvip.dev/anyvip/internal/agent/announce"
 	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/reason"
 )
 
 const (
@@ -28,6 +29,9 @@ type sender struct {
 	// urgent and backlog have the prefixes that may differ. Only Services' host routes wait in the backlog.
 	urgent, backlog map[netip.Prefix]bool
 	endOfRIBSent    bool
+	// barred has the prefixes that the peer has no room for, and overLimit says so.
+	barred    map[netip.Prefix]bool
+	overLimit reason.Why
 }
 
 func newSender(c *conn) *sender {
@@ -65,6 +69,8 @@ func (s *sender) sendRound(t target) (more bool, err error) {
 			s.queue(prefix, t.Intents.Get(prefix))
 		}
 	}
+
+	s.keepWithinLimit()
 
 	// New maps replace the empty ones, since a map that was once large stays slow to range over.
 	due := s.urgent
@@ -109,6 +115,9 @@ func (s *sender) updates(prefixes map[netip.Prefix]bool) ([]*wire.BGPMessage, er
 	paths := map[pathKey]*path{}
 	for prefix := range prefixes {
 		want := s.wanted(prefix, paths)
+		if s.barred[prefix] {
+			want = nil
+		}
 		have, sent := s.sent[prefix]
 		switch {
 		case want == nil && sent:

@@ -1,6 +1,7 @@
 package bgp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -45,6 +46,9 @@ type session struct {
 	defaults  defaults
 	// bfdFault says why BFD cannot come up, if the cause is on this node.
 	bfdFault reason.Why
+	// overLimit says which routes the peer has no room for, and learned is the limit that it last named.
+	overLimit reason.Why
+	learned   decide.PrefixLimit
 }
 
 func newSession(options Options, listeners *listeners, t target) *session {
@@ -82,10 +86,11 @@ func (s *session) current() target {
 // describe returns the session's state for its owner. The caller holds the lock.
 func (s *session) describe() decide.SessionState {
 	state := s.state
+	state.Learned = s.learned
 	state.Gateway4, state.Gateway6 = s.defaults.gateway[ipv4], s.defaults.gateway[ipv6]
 	switch {
 	case state.Established:
-		state.Why = s.bfdFault
+		state.Why = cmp.Or(s.overLimit, s.bfdFault)
 	case s.bfdFault.Reason == reason.PortBlocked:
 		// A peer in BFD's strict mode refuses the session for it.
 		state.Why.Message += "; also, " + s.bfdFault.Message
@@ -196,7 +201,7 @@ func (s *session) pause(d time.Duration, tried decide.Session) {
 }
 
 // serve runs an established session, and returns what ended it.
-func (s *session) serve(c *conn, opened decide.Session) error {
+func (s *session) serve(c *conn, opened decide.Session) (end error) {
 	s.update(func(state *decide.SessionState) {
 		*state = decide.SessionState{Established: true, Since: time.Now(), BFD: state.BFD, Capabilities: c.capabilities, Local: c.local}
 		s.defaults.sessionBegan(time.Now(), c.peerRestart)
@@ -208,6 +213,11 @@ func (s *session) serve(c *conn, opened decide.Session) error {
 	defer keepalive.Stop()
 
 	out := newSender(c)
+	defer func() {
+		if limit, learned := out.learnLimit(asFault(end).received); learned {
+			s.update(func(*decide.SessionState) { s.learned = limit })
+		}
+	}()
 	var bfdFailed <-chan struct{}
 	var bfdTimers *spec.BFD
 	// A revision is delivered once the peer has the bytes up to its end, whatever has been sent since.
@@ -225,6 +235,7 @@ func (s *session) serve(c *conn, opened decide.Session) error {
 			if err != nil {
 				return causeOf(err, readErr)
 			}
+			s.update(func(*decide.SessionState) { s.overLimit = out.overLimit })
 			if more {
 				s.wake.Send()
 			}
