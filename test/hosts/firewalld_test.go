@@ -43,14 +43,11 @@ func TestSiblingsBesideFirewalld(t *testing.T) {
 	f.Spine.WaitVia(lab.VIP, "n2")
 	f.Spine.WaitVia(lab.VIP6, "n2")
 	uploads.WantNoneBroken("a drain")
+	open("")
+	uploads.WantNoneBroken("a reload of firewalld")
 	n1.CLI("undrain", "--state-dir", n1.StateDir())
 	f.Spine.WaitVia(lab.VIP6, "n1", "n2")
 	uploads.WantNoneBroken("the return")
-
-	// A reload stops the tunnel for as long as it takes, so only the connections that are not passed are sure to last.
-	uploads = f.Client.StartUploads(20, lab.VIP+":80", "["+lab.VIP6+"]:80")
-	open("")
-	uploads.WantNoneBroken("a reload of firewalld")
 	n1.Agent.WaitSiblings(1)
 	n2.Agent.WaitSiblings(1)
 

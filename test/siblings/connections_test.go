@@ -54,6 +54,9 @@ func TestNoConnectionBreaksAsNodesComeAndGo(t *testing.T) {
 				s.waitRoutes(s.n1)
 				waitAnswers(s.Client, "n2", "n3")
 			})
+			if s.n2.Passed("existing")+s.n3.Passed("existing") == 0 {
+				t.Error("no connection moved, so the test shows nothing")
+			}
 			step("the return", func() {
 				s.cli(s.n1, "undrain")
 				s.waitRoutes()
@@ -71,9 +74,6 @@ func TestNoConnectionBreaksAsNodesComeAndGo(t *testing.T) {
 				s.waitRoutes()
 				s.n2.Agent.WaitSiblings(3)
 			})
-			if s.n2.Passed("existing")+s.n3.Passed("existing") == 0 {
-				t.Error("no connection moved, so the test shows nothing")
-			}
 		})
 	}
 }

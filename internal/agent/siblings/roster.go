@@ -255,7 +255,7 @@ func (r *roster) advance() time.Duration {
 			r.probe(m)
 		}
 		// A sibling whose tunnel and messages stop together is dead, long before its heartbeats would show it.
-		died := m.proven && m.state() == decide.TunnelDown && m.heardAt < m.answeredAt+2*tick
+		died := m.proven && m.state() == decide.TunnelDown && m.heardAt < m.answeredAt+m.probeInterval+2*tick
 		if m.heard && (died || r.now-m.heardAt > 7*interval/2) {
 			m.heard, r.changed = false, true
 		}

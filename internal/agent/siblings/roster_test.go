@@ -46,10 +46,11 @@ type datagram struct {
 type node struct {
 	*roster
 	*network
-	address      netip.Addr
-	started, due time.Duration
-	agentDown    bool
-	kernelDown   bool
+	address        netip.Addr
+	started, due   time.Duration
+	agentDown      bool
+	kernelDown     bool
+	tunnelFiltered bool
 }
 
 func newNetwork(seed uint64, nodes int) *network {
@@ -115,7 +116,7 @@ func (n *network) deliver(d datagram) {
 	switch to := n.nodes[i]; {
 	case to.kernelDown:
 	case d.to.Port() == v1alpha1.SiblingTunnelPort:
-		if to.members[d.from.id] != nil && !d.from.agentDown {
+		if to.members[d.from.id] != nil && !d.from.agentDown && !to.tunnelFiltered {
 			d.from.step(func() { d.from.probeReturned(d.data[probeHeaders:]) })
 		}
 	case !to.agentDown:
@@ -244,6 +245,11 @@ func TestTunnelStates(t *testing.T) {
 	b.agentDown = true
 	want(time.Minute, decide.TunnelUp, reason.SiblingAgentSilent)
 	b.agentDown = false
+	want(2*time.Second, decide.TunnelUp, "")
+	b.tunnelFiltered = true
+	want(10*time.Second, decide.TunnelUnsure, reason.SiblingTunnelFiltered)
+	want(livingDownAfter, decide.TunnelDown, reason.SiblingTunnelFiltered)
+	b.tunnelFiltered = false
 	want(2*time.Second, decide.TunnelUp, "")
 	b.agentDown, b.kernelDown = true, true
 	want(unsureAfter+2*tick, decide.TunnelUnsure, "")

@@ -26,6 +26,9 @@ const (
 	// newDownAfter is that time for a sibling that has just been heard from, since a busy kernel
 	// may take seconds to apply the rules for it.
 	newDownAfter = 5 * time.Second
+	// livingDownAfter is that time for a sibling whose tunnel has worked, and whose messages still
+	// arrive. A firewall that reloads lets those through for a while, and stops the tunnel.
+	livingDownAfter = 30 * time.Second
 )
 
 // tunnel is the state of probing one sibling. A probe goes through the tunnel, and the sibling's
@@ -38,17 +41,30 @@ type tunnel struct {
 	// it does not grow while this process is stalled.
 	silence, wait       time.Duration
 	probeAt, answeredAt time.Duration
+	probeInterval       time.Duration
 	proven              bool
 }
 
 func (m *member) state() decide.TunnelState {
+	patience := downAfter
 	switch {
-	case m.silence >= newDownAfter, m.silence >= downAfter && (m.proven || !m.heard):
+	case m.outlivesTunnel():
+		patience = livingDownAfter
+	case m.heard && !m.proven:
+		patience = newDownAfter
+	}
+	switch {
+	case m.silence >= patience:
 		return decide.TunnelDown
 	case m.silence >= unsureAfter || !m.proven:
 		return decide.TunnelUnsure
 	}
 	return decide.TunnelUp
+}
+
+// outlivesTunnel reports whether messages have kept coming for a while since the last probe came back.
+func (m *member) outlivesTunnel() bool {
+	return m.proven && m.heard && m.heardAt >= m.answeredAt+m.probeInterval+2*tick
 }
 
 // tunnelAddresses are the member's addresses in the IP family of this node's tunnel.
@@ -72,13 +88,13 @@ func (r *roster) chooseAddress(m *member, source netip.Addr) {
 }
 
 func (r *roster) probe(m *member) {
-	before := m.state()
+	before, why := m.state(), m.why()
 	if m.token == "" {
 		m.token = rand.Text()
 	} else {
-		m.silence = min(m.silence+m.wait, newDownAfter)
+		m.silence = min(m.silence+m.wait, livingDownAfter)
 	}
-	r.changed = r.changed || m.state() != before
+	r.changed = r.changed || m.state() != before || m.why() != why
 	for _, addr := range r.tunnelAddresses(m) {
 		if addr == m.address || m.silence > 0 {
 			payload := slices.Concat(m.ID[:], []byte(m.token), addr.AsSlice())
@@ -120,5 +136,5 @@ func (r *roster) probeReturned(payload []byte) {
 	}
 	r.changed = r.changed || addr != m.address
 	interval := max(tick, time.Duration(len(r.members))*probeSpacing)
-	m.tunnel = tunnel{address: addr, proven: true, answeredAt: r.now, probeAt: r.after(interval)}
+	m.tunnel = tunnel{address: addr, proven: true, answeredAt: r.now, probeInterval: interval, probeAt: r.after(interval)}
 }

@@ -49,7 +49,7 @@ func (r *roster) view() *decide.Siblings {
 
 func (m *member) why() reason.Why {
 	switch state := m.state(); {
-	case m.heard && state == decide.TunnelDown:
+	case m.heard && state == decide.TunnelDown, m.outlivesTunnel() && m.silence >= downAfter:
 		return reason.Because(reason.SiblingTunnelFiltered, "its messages arrive, but probes through the tunnel on UDP port %d do not come back", v1alpha1.SiblingTunnelPort)
 	case state == decide.TunnelDown:
 		return reason.Because(reason.SiblingUnreachable, "it does not answer")

@@ -41,7 +41,7 @@ spec:
         runAsGroup: 0
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
-        capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}
+        capabilities: {drop: [ALL], add: [NET_ADMIN, NET_BIND_SERVICE, NET_RAW]}
         seLinuxOptions: {type: spc_t}
         seccompProfile: {type: RuntimeDefault}
       volumeMounts:
