@@ -140,8 +140,7 @@ func (g drainGuard) otherServers(ctx context.Context, c clusterstatus.Cluster) (
 func (g drainGuard) addServices(ctx context.Context, reports *clusterstatus.ServiceReports, servers map[string][]string) error {
 	var services corev1.ServiceList
 	var all discoveryv1.EndpointSliceList
-	allocated := client.HasLabels{v1alpha1.ServiceLabel}
-	if err := errors.Join(g.client.List(ctx, &services, allocated), g.client.List(ctx, &all, allocated)); err != nil {
+	if err := errors.Join(g.client.List(ctx, &services, client.MatchingFieldsSelector{Selector: service.LoadBalancers}), g.client.List(ctx, &all)); err != nil {
 		return fmt.Errorf("cannot tell whether %s is the last node of a Service; --force drains it all the same: %w", g.node, err)
 	}
 	endpoints := map[types.NamespacedName][]discoveryv1.EndpointSlice{}

@@ -24,14 +24,14 @@ type rig struct {
 	files           *Files
 	snapshot        *kube.Snapshot
 	apiErr, loadErr error
-	stored          []byte
+	stored          map[string][]byte
 }
 
 func (r *rig) Snapshot() *kube.Snapshot { return r.snapshot }
 func (r *rig) Err() error               { return r.apiErr }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{t: t, dir: t.TempDir(), files: &Files{}}
+	r := &rig{t: t, dir: t.TempDir(), files: &Files{}, stored: map[string][]byte{}}
 	r.restart()
 	return r
 }
@@ -41,12 +41,12 @@ func (r *rig) restart() {
 	r.Source = New(Options{
 		API:   r,
 		Files: func() *Files { return r.files },
-		Save:  func(_ string, v any) { r.stored, _ = json.Marshal(v) },
-		Load: func(_ string, v any) error {
-			if r.loadErr != nil || r.stored == nil {
+		Save:  func(name string, v any) { r.stored[name], _ = json.Marshal(v) },
+		Load: func(name string, v any) error {
+			if r.loadErr != nil || r.stored[name] == nil {
 				return r.loadErr
 			}
-			return json.Unmarshal(r.stored, v)
+			return json.Unmarshal(r.stored[name], v)
 		},
 	})
 }
@@ -130,7 +130,7 @@ func TestRestartWithoutTheAPIUsesWhatWasStored(t *testing.T) {
 	r.snapshot.Node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"rack": "1"}}}
 	r.snapshot.Secrets = []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "s"}, Data: map[string][]byte{"used": []byte("x"), "unused": []byte("y")}}}
 	r.want("a=2")
-	if strings.Contains(string(r.stored), "unused") {
+	if strings.Contains(fmt.Sprintf("%s", r.stored), "unused") {
 		t.Errorf("a key that nothing uses was stored: %s", r.stored)
 	}
 
