@@ -63,7 +63,8 @@ func (d *dialer) install(config *rest.Config) {
 // leaveSickServers reconnects whenever the API server has twice said that it is not ready. One that
 // has lost etcd keeps its watches open, and they would never tell of a change again.
 func (c *Client) leaveSickServers(ctx context.Context) {
-	const interval, what = 5 * time.Second, "readyz"
+	// Every node asks, so it asks no more often than a kubelet renews its lease.
+	const interval, what = 10 * time.Second, "readyz"
 	for failures := 0; wake.Sleep(ctx, interval); {
 		err := c.core.Get().AbsPath("/readyz").Timeout(deadAfter).MaxRetries(0).Do(ctx).Error()
 		if !apierrors.IsInternalError(err) && !errors.Is(err, context.DeadlineExceeded) {
