@@ -115,6 +115,7 @@ func TestTakingTurns(t *testing.T) {
 				stopping, cancel := context.WithCancel(t.Context())
 				time.AfterFunc(time.Minute, cancel)
 				err := turns{lock: n, other: n, canTakeOver: n.canTakeOver, speak: n.speak, stopping: stopping, hurrying: t.Context()}.take()
+				synctest.Wait()
 				if !errors.Is(err, c.wantErr) || !slices.Equal(n.events, c.want) {
 					t.Errorf("got %q and %v, want %q and %v", n.events, err, c.want, c.wantErr)
 				}

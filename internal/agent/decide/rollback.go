@@ -45,6 +45,16 @@ func (v peerVersion) fingerprint() string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// essentials leaves out the settings that have no part in opening a session.
+func (v peerVersion) essentials() peerVersion {
+	s := &v.Object.Spec
+	s.KeepaliveTime, s.MED, s.MaxPrefixes, s.AcceptDefaultRoute = "", nil, nil, false
+	if s.BFD == nil || s.BFD.Enabled == nil || *s.BFD.Enabled {
+		s.BFD = nil // Only turning BFD off matters, to a peer in strict mode.
+	}
+	return v
+}
+
 // PeerMemory is what an agent has learned of its peers, and leaves to the next.
 type PeerMemory struct {
 	// Working has the versions that last had sessions.
@@ -85,11 +95,11 @@ func (r *rollback) setLatest(now time.Time, peers []v1alpha1.BGPPeer, secrets sp
 	}
 }
 
-// edited returns the working versions of the peers that have since changed.
+// edited returns the working versions of the peers that have since changed in a way that can keep a session from opening.
 func (r *rollback) edited() []peerVersion {
 	return slices.DeleteFunc(slices.Clone(r.Working), func(old peerVersion) bool {
 		latest, ok := r.latest[old.Object.Name]
-		return !ok || latest.fingerprint() == old.fingerprint()
+		return !ok || latest.essentials().fingerprint() == old.essentials().fingerprint()
 	})
 }
 

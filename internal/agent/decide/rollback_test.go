@@ -85,3 +85,16 @@ func TestRollback(t *testing.T) {
 		t.Errorf("a deleted peer came back: %+v", got)
 	}
 }
+
+func TestHarmlessEditWhileTheSwitchIsDownIsNotUndone(t *testing.T) {
+	b := &bench{t: t, now: time.Unix(1e9, 0), switchASN: 1}
+	b.edit(1)
+	b.after(time.Minute, 1, 0)
+	b.switchASN = 0
+	edited := b.latest["leaf"].Object
+	edited.Spec.BFD, edited.Spec.KeepaliveTime = &v1alpha1.BFD{Interval: "1s"}, "1s"
+	b.setLatest(b.now, []v1alpha1.BGPPeer{edited}, nil)
+	for range 10 {
+		b.after(3*time.Second, 1, 0)
+	}
+}

@@ -110,6 +110,9 @@ func (w *world) change(f func()) {
 }
 
 func (w *world) pass(d time.Duration) {
+	if w.running() {
+		w.change(func() {}) // This orders the test's reads before what the loop's timers make it write.
+	}
 	time.Sleep(d)
 	synctest.Wait()
 }

@@ -236,6 +236,16 @@ func TestKeepalivesFollowTheShorterHoldTime(t *testing.T) {
 	}
 }
 
+func TestKeepaliveTimeChangesWithNoReset(t *testing.T) {
+	t.Parallel()
+	p := connect(t)
+	p.target.Peer.KeepaliveTime = 10 * time.Millisecond
+	p.set(nil)
+	for range 3 {
+		next[*wire.BGPKeepAlive](p)
+	}
+}
+
 func TestStoppingSendsACease(t *testing.T) {
 	for want, stop := range map[string]func(*fakePeer){
 		"0602": func(p *fakePeer) { p.speaker.Close() },

@@ -30,10 +30,11 @@ type conn struct {
 	ibgp          bool
 
 	// Set once OPENs have been exchanged.
-	capabilities  decide.Capabilities
-	peerRestart   restartOffer
-	holdTime      time.Duration
-	keepaliveTime time.Duration
+	capabilities decide.Capabilities
+	peerRestart  restartOffer
+	holdTime     time.Duration
+	// keepaliveLimit is the longest time between KEEPALIVEs that the peer allows. Zero means that it wants none.
+	keepaliveLimit time.Duration
 }
 
 func newConn(tcp *net.TCPConn, p decide.Session) *conn {

@@ -88,7 +88,7 @@ func (c *conn) handshake(p decide.Session, id netip.Addr, o offer) error {
 		return outOfOrder(inOpenConfirm, m)
 	}
 	if theirs.holdTime == 0 {
-		c.holdTime, c.keepaliveTime = 0, math.MaxInt64
+		c.holdTime, c.keepaliveLimit = 0, 0
 	}
 	return sendErr
 }
@@ -103,10 +103,18 @@ func (c *conn) agree(p decide.Session, theirs peerOpen, o offer) {
 	if c.capabilities.GracefulRestart {
 		c.peerRestart = theirs.restart
 	}
-	c.keepaliveTime = p.Peer.KeepaliveTime
+	c.keepaliveLimit = math.MaxInt64
 	if theirs.holdTime > 0 && theirs.holdTime < c.holdTime {
-		c.holdTime, c.keepaliveTime = theirs.holdTime, min(c.keepaliveTime, theirs.holdTime/3)
+		c.holdTime, c.keepaliveLimit = theirs.holdTime, theirs.holdTime/3
 	}
+}
+
+// keepaliveTime is the time between KEEPALIVEs, given the one that is configured.
+func (c *conn) keepaliveTime(configured time.Duration) time.Duration {
+	if c.keepaliveLimit == 0 {
+		return math.MaxInt64
+	}
+	return min(configured, c.keepaliveLimit)
 }
 
 func wrongASN(asn uint32, p decide.Session) reason.Why {

@@ -60,7 +60,7 @@ func newSession(options Options, listeners *listeners, t target) *session {
 // needsReset reports whether a and b differ in what is fixed when a session opens.
 func needsReset(a, b decide.Session) bool {
 	fixed := func(o spec.SessionOptions) spec.SessionOptions {
-		o.PrependASN, o.MED, o.BFD, o.AcceptDefaultRoute = 0, spec.MED{}, spec.BFD{}, false
+		o.PrependASN, o.MED, o.BFD, o.AcceptDefaultRoute, o.KeepaliveTime = 0, spec.MED{}, spec.BFD{}, false, 0
 		return o
 	}
 	return a.Password != b.Password || fixed(a.Peer.SessionOptions) != fixed(b.Peer.SessionOptions)
@@ -209,7 +209,8 @@ func (s *session) serve(c *conn, opened decide.Session) (end error) {
 	})
 	refresh, readErr := wake.New(), make(chan error, 1)
 	go func() { readErr <- s.receive(c, refresh) }()
-	keepalive := time.NewTicker(c.keepaliveTime)
+	keepaliveTime := opened.Peer.KeepaliveTime
+	keepalive := time.NewTicker(c.keepaliveTime(keepaliveTime))
 	defer keepalive.Stop()
 
 	out := newSender(c)
@@ -230,6 +231,14 @@ func (s *session) serve(c *conn, opened decide.Session) (end error) {
 			t := s.current()
 			if needsReset(opened, t.Session) {
 				return errReconfigured
+			}
+			if t.Peer.KeepaliveTime != keepaliveTime {
+				// One goes now, since the new interval would otherwise add to what has passed of the old.
+				keepaliveTime = t.Peer.KeepaliveTime
+				keepalive.Reset(c.keepaliveTime(keepaliveTime))
+				if err := c.send(wire.NewBGPKeepAliveMessage()); err != nil {
+					return causeOf(err, readErr)
+				}
 			}
 			more, err := out.sendRound(t)
 			if err != nil {
