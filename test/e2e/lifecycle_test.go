@@ -62,7 +62,7 @@ func (s *site) checkConfinement() {
 		awk '/^(CapEff|NoNewPrivs|Seccomp):/ {print $1, $2}' $p/status
 		awk '$2 == "/" || $2 == "/etc/anyvip" {print $2, substr($4, 1, 2)}' $p/mounts
 		find /var/lib/anyvip -type s -printf 'socket %U %m\n'`)
-	const netAdminAndRaw = "0000000000003000"
+	const netAdminAndRaw = "0000000000003400"
 	if want := "CapEff: " + netAdminAndRaw + "\nNoNewPrivs: 1\nSeccomp: 2\n/ ro\n/etc/anyvip ro\nsocket 0 600\n"; got != want {
 		s.t.Errorf("the agent has:\n%swant:\n%s", got, want)
 	}

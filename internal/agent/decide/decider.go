@@ -33,6 +33,7 @@ type Decider struct {
 	clock    clock
 	memory   Memory
 	rollback rollback
+	roles    map[Group]Role // Those of the last decision.
 
 	plan plan
 	// outdated is true if the plan must be made again, although its inputs are the same.
@@ -116,6 +117,7 @@ func (d *Decider) Decide(in Inputs) Desired {
 	}
 
 	membership := d.membership(in)
+	d.roles = membership.Roles
 	desired := Desired{
 		Network: Network{
 			Addresses:  d.addresses(),
@@ -154,6 +156,9 @@ func (d *Decider) Decide(in Inputs) Desired {
 func (d *Decider) replan(in Inputs) {
 	if in.Config != d.plan.config {
 		d.rollback.setLatest(in.Now, in.Config.PeerObjects, in.Config.Secrets)
+	}
+	if d.rollback.takeTurn(&d.clock, in.Config.Node.Name, d.roles, in.Siblings) {
+		d.outdated = true
 	}
 	standInEnded := d.services.endStandIn()
 	if in.Config == d.plan.config && in.Host == d.plan.host && !d.outdated && !standInEnded && in.Phase != Stopped {
@@ -217,7 +222,11 @@ func (d *Decider) followSessions(announced Announced) {
 	}
 	changed, wake := d.rollback.observe(d.clock.now, sessions)
 	d.clock.wakeAt(wake)
-	if learned := d.rollback.learnLimits(d.plan.sessions, announced); changed || learned {
+	dropped := d.rollback.followRollout(&d.clock, sessions)
+	if d.rollback.awaitsDeadPeer() {
+		d.clock.wakeAt(d.clock.now)
+	}
+	if learned := d.rollback.learnLimits(d.plan.sessions, announced); changed || dropped || learned {
 		d.memory.Peers = new(d.rollback.PeerMemory)
 		d.planAgain()
 	}

@@ -70,6 +70,7 @@ type PeerMemory struct {
 // Deleting a peer is not an edit.
 type rollback struct {
 	PeerMemory
+	rollout
 	latest    map[string]peerVersion
 	edits     string // identifies how latest differs from Working
 	switched  time.Time
@@ -83,16 +84,26 @@ func (r *rollback) setLatest(now time.Time, peers []v1alpha1.BGPPeer, secrets sp
 	for _, p := range peers {
 		r.latest[p.Name] = versionOf(p, secrets)
 	}
-	edits := ""
-	for _, old := range r.edited() {
-		edits += r.latest[old.Object.Name].fingerprint()
-	}
+	edits := r.identifyEdits()
 	if edits != r.edits || r.switched.IsZero() {
 		r.edits, r.switched, r.trial = edits, now, firstTrial
+		r.hold(now)
 	}
 	if r.Undone != edits {
 		r.Undone, r.Cause = "", ""
 	}
+}
+
+func (r *rollback) identifyEdits() (edits string) {
+	for _, old := range r.edited() {
+		edits += r.latest[old.Object.Name].fingerprint()
+	}
+	return edits
+}
+
+func (r *rollback) setWorking(versions []peerVersion) {
+	r.Working = versions
+	r.edits = r.identifyEdits()
 }
 
 // edited returns the working versions of the peers that have since changed in a way that can keep a session from opening.
@@ -103,14 +114,18 @@ func (r *rollback) edited() []peerVersion {
 	})
 }
 
-// inForce returns config with any undone edits taken out.
+// inForce returns config without the edits that are undone, or that await the node's turn.
 func (r *rollback) inForce(config spec.Config) spec.Config {
-	if r.Undone == "" {
+	if r.Undone == "" && len(r.held) == 0 {
 		return config
 	}
 	config.Peers, config.Secrets = slices.Clone(config.Peers), maps.Clone(config.Secrets)
 	for _, old := range r.edited() {
-		if peer, errs := spec.ParsePeer(&old.Object); errs == nil {
+		if peer, errs := spec.ParsePeer(&old.Object); errs == nil && (r.Undone != "" || r.held[peer.Name]) {
+			// Peers may share a Secret and yet be at different versions of it.
+			if peer.PasswordRef != nil {
+				peer.PasswordRef = &v1alpha1.SecretKeyRef{Name: "the last working password of " + peer.Name, Key: peer.PasswordRef.Key}
+			}
 			config.Peers[slices.IndexFunc(config.Peers, func(p spec.Peer) bool { return p.Name == peer.Name })] = peer
 			if peer.PasswordRef != nil {
 				config.Secrets.Set(*peer.PasswordRef, old.Password)
@@ -131,9 +146,14 @@ func (r *rollback) observe(now time.Time, sessions []v1alpha1.SessionStatus) (ch
 			continue
 		}
 		up = true
-		if at := later(s.Since.Time, r.switched).Add(proveAfter); now.Before(at) {
+		old := slices.IndexFunc(r.Working, func(v peerVersion) bool { return v.Object.Name == s.Peer })
+		at := later(s.Since.Time, r.switched).Add(proveAfter)
+		switch {
+		case r.held[s.Peer] && old >= 0:
+			proven = append(proven, r.Working[old])
+		case now.Before(at):
 			wake = at
-		} else {
+		default:
 			proven = append(proven, r.latest[s.Peer])
 		}
 	}
@@ -143,7 +163,7 @@ func (r *rollback) observe(now time.Time, sessions []v1alpha1.SessionStatus) (ch
 		if r.Undone != "" || proven == nil || same {
 			return false, wake
 		}
-		r.Working, r.edits = proven, ""
+		r.setWorking(proven)
 		return true, wake
 	}
 
@@ -170,7 +190,7 @@ func (r *rollback) observe(now time.Time, sessions []v1alpha1.SessionStatus) (ch
 
 func (r *rollback) problems() []v1alpha1.Problem {
 	if r.Undone == "" {
-		return nil
+		return r.heldProblems()
 	}
 	var problems []v1alpha1.Problem
 	for _, old := range r.edited() {

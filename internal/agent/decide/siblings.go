@@ -64,6 +64,7 @@ type Membership struct {
 	// Addresses are the node's own. The tunnel has the IP family of the first.
 	Addresses []netip.Addr
 	Roles     map[Group]Role
+	Edit      Edit
 	// Seeds are the addresses of nodes that may be siblings.
 	Seeds []netip.Addr
 	// VIPs are greeted through the Uplinks, since whoever answers there is a sibling.
@@ -89,7 +90,10 @@ type Sibling struct {
 	Address   netip.Addr
 	Addresses []netip.Addr
 	Tunnel    TunnelState
-	Status    v1alpha1.SiblingStatus
+	// Heard is true if its messages are recent, and Edit is from the last.
+	Heard  bool
+	Edit   Edit
+	Status v1alpha1.SiblingStatus
 }
 
 // TunnelState says whether packets reach a sibling's kernel.
@@ -214,7 +218,7 @@ func (d *Decider) membership(in Inputs) Membership {
 	}
 	m := Membership{
 		Name: in.Config.Node.Name, Keys: config.Keys, Addresses: d.plan.ownAddresses, Uplinks: d.plan.uplinks,
-		Roles: map[Group]Role{}, Seeds: slices.Clone(config.Addresses),
+		Roles: map[Group]Role{}, Seeds: slices.Clone(config.Addresses), Edit: d.rollback.edit,
 	}
 	routed := d.connected(in.Announced) || !d.clock.reached(d.start.Now.Add(resumeTime))
 	join := func(group Group, s *served) {

@@ -34,7 +34,8 @@ type message struct {
 	Name      string       `json:"name"`
 	Addresses []netip.Addr `json:"addresses"`
 	// Roles has five bytes for each group: see packRoles. A node that leaves has none.
-	Roles []byte `json:"roles,omitempty"`
+	Roles []byte      `json:"roles,omitempty"`
+	Edit  decide.Edit `json:"edit,omitzero"`
 	// Others are addresses of the sender's other siblings.
 	Others []netip.Addr `json:"others,omitempty"`
 	// Test asks for one answer on each of the two ports, and for nothing else.

@@ -61,6 +61,7 @@ type member struct {
 	// packedRoles are all of its roles, and roles those for the groups that this node has too.
 	packedRoles []byte
 	roles       map[decide.Group]decide.Role
+	edit        decide.Edit
 	// left is true if it shares no group. It is kept for a while, so that its old messages stay old.
 	left bool
 
@@ -105,7 +106,7 @@ func (r *roster) set(own decide.Membership) {
 		r.beginSearch()
 	}
 	roles := packRoles(own.Roles)
-	if bytes.Equal(roles, r.roles) && slices.Equal(old.Addresses, own.Addresses) && slices.Equal(old.Keys, own.Keys) {
+	if bytes.Equal(roles, r.roles) && old.Edit == own.Edit && slices.Equal(old.Addresses, own.Addresses) && slices.Equal(old.Keys, own.Keys) {
 		return
 	}
 	r.roles, r.changed = roles, true
@@ -142,7 +143,7 @@ func (r *roster) heartbeatInterval() time.Duration {
 // compose returns a new message from this node.
 func (r *roster) compose(echo stamp, others []netip.Addr) message {
 	r.stamp.Clock = max(r.stamp.Clock+1, r.now)
-	return message{From: r.id, Stamp: r.stamp, Echo: echo, Name: r.own.Name, Addresses: r.own.Addresses, Roles: r.roles, Others: others}
+	return message{From: r.id, Stamp: r.stamp, Echo: echo, Name: r.own.Name, Addresses: r.own.Addresses, Roles: r.roles, Edit: r.own.Edit, Others: others}
 }
 
 // tell sends a member a message: at all its addresses and with all keys, unless it is known which work.
@@ -208,6 +209,8 @@ func (r *roster) accept(m *member, msg message, k *key, source netip.Addr) {
 		m.Name, m.Addresses = msg.Name, msg.Addresses
 		r.setRoles(m, msg.Roles)
 	}
+	r.changed = r.changed || m.edit != msg.Edit
+	m.edit = msg.Edit
 	m.key, m.stamp, m.heardAt, m.heard = k, msg.Stamp, r.now, true
 	delete(r.challenged, m.ID)
 	if m.left {

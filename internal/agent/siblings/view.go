@@ -42,7 +42,7 @@ func (r *roster) view() *decide.Siblings {
 			}
 			view.Groups[group] = g
 		}
-		view.Nodes = append(view.Nodes, decide.Sibling{ID: m.ID, Address: m.address, Addresses: m.Addresses, Tunnel: m.state(), Status: status})
+		view.Nodes = append(view.Nodes, decide.Sibling{ID: m.ID, Address: m.address, Addresses: m.Addresses, Tunnel: m.state(), Heard: m.heard, Edit: m.edit, Status: status})
 	}
 	return view
 }
