@@ -62,8 +62,8 @@ func (s *site) checkConfinement() {
 		awk '/^(CapEff|NoNewPrivs|Seccomp):/ {print $1, $2}' $p/status
 		awk '$2 == "/" || $2 == "/etc/anyvip" {print $2, substr($4, 1, 2)}' $p/mounts
 		find /var/lib/anyvip -type s -printf 'socket %U %m\n'`)
-	const netAdminAndRaw = "0000000000003400"
-	if want := "CapEff: " + netAdminAndRaw + "\nNoNewPrivs: 1\nSeccomp: 2\n/ ro\n/etc/anyvip ro\nsocket 0 600\n"; got != want {
+	const agentCapabilities = "0000000000003400" // NET_ADMIN, NET_BIND_SERVICE and NET_RAW
+	if want := "CapEff: " + agentCapabilities + "\nNoNewPrivs: 1\nSeccomp: 2\n/ ro\n/etc/anyvip ro\nsocket 0 600\n"; got != want {
 		s.t.Errorf("the agent has:\n%swant:\n%s", got, want)
 	}
 }
