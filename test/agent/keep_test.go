@@ -79,7 +79,7 @@ func TestFilesAreFollowedWithNoInotifyLeft(t *testing.T) {
 	for _, limit := range []string{"max_inotify_instances", "max_inotify_watches"} {
 		h := lab.New(t).Host("n1")
 		script := fmt.Sprintf(`echo 0 >/proc/sys/user/%s && exec "$@"`, limit)
-		process := h.Start("unshare", "--map-root-user", "--net", "sh", "-c", script, "-", lab.Binary(t, "anyvip-agent"),
+		process := h.Start("unshare", "--map-root-user", "sh", "-c", script, "-", lab.Binary(t, "anyvip-agent"),
 			"--node-name", h.Name, "--state-dir", h.StateDir(), "--config", h.Configure(static("first", lab.VIP)))
 		agent := &lab.Agent{Host: h, Process: process}
 		for _, name := range []string{"first", "second", "third"} {

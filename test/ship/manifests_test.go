@@ -223,7 +223,7 @@ func checkSchema(t *testing.T, dist string) {
 	faults := schemaFaults(t, dist, lab.Manifest("BGPPeer", "field", "localASN: 1", "neighbour: 10.1.0.1")+
 		lab.Manifest("BGPPeer", "type", "localASN: one")+
 		lab.Manifest("BGPPeer", "range", "localASN: 1", "bfd: {multiplier: 1}")+
-		lab.Manifest("BGPPeer", "missing", "address: 10.1.0.1")+
+		lab.Manifest("BGPPeer", "missing", "localASN: 1", "passwordSecretRef: {name: a}")+
 		lab.Manifest("VIPAdvertisement", "nested", "healthChecks: [{tcp: {port: 1, host: a}}]")+
 		lab.Manifest("Peer", "kind", "localASN: 1"))
 	for i, fault := range faults {

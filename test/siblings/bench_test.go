@@ -1,6 +1,7 @@
 package siblings_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -11,6 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"anyvip.dev/anyvip/internal/nodeapi/control"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -111,12 +115,19 @@ func BenchmarkManySiblings(b *testing.B) {
 	config := f.Peers("bfd: {interval: 3s}", "holdTime: 90s") + lab.SiblingKey(servers[:3]...) +
 		lab.Manifest("VIPAdvertisement", "api", "addresses: ["+lab.VIP+"]", "alwaysHealthy: true", "drainTime: 0s")
 	lab.Binary(b, "anyvip-agent")
+	b.Setenv("GOMAXPROCS", "1")
 	start := time.Now()
-	lab.Announce(servers, config)
+	// They join ten at a time, since each join has all the others rewrite their rules on those two cores.
+	for joined := 10; joined <= nodes; joined += 10 {
+		lab.Announce(servers[joined-10:joined], config)
+		waitReachable(b, servers[joined-10:joined], joined-1)
+	}
+	waitReachable(b, servers, nodes-1)
 	for _, server := range servers {
-		server.Agent.WaitSiblings(nodes - 1)
 		for i := range crowds {
-			server.Listen(fmt.Sprint(":", 1000+i)) // The kernel acknowledges data on connections that wait to be accepted.
+			// The kernel acknowledges data on connections that wait to be accepted.
+			listener := server.Listen(fmt.Sprint(":", 1000+i))
+			b.Cleanup(func() { _ = listener.Close() })
 		}
 	}
 	fmt.Printf("  %d siblings know each other after %v\n", nodes, time.Since(start).Round(time.Second))
@@ -139,6 +150,9 @@ func BenchmarkManySiblings(b *testing.B) {
 		took := time.Since(start).Round(100 * time.Millisecond)
 		fmt.Printf("  %-18s %d of %d broke; %6d packets were passed by asking and %6d directly, in %v\n",
 			when, broken, crowds*perCrowd, passed("asked")-asked, passed("existing")-existing, took)
+		if broken > 0 {
+			b.Fail()
+		}
 	}
 	send("before")
 	if out, code := servers[0].CLI("drain", "--state-dir", servers[0].StateDir()); code != 0 {
@@ -152,4 +166,14 @@ func BenchmarkManySiblings(b *testing.B) {
 		largest = max(largest, lab.ResidentMiB(b, server.Agent.PID()))
 	}
 	fmt.Printf("  the largest agent has %.0f MiB\n", largest)
+}
+
+// waitReachable is Agent.WaitSiblings for a machine with no time to spare for polling.
+func waitReachable(b *testing.B, servers []*lab.Server, n int) {
+	for _, server := range servers {
+		lab.Must(b, wait.PollUntilContextTimeout(b.Context(), time.Second, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
+			status, err := control.Status(ctx, server.StateDir())
+			return err == nil && int(status.Siblings.Reachable) == n, nil
+		}))
+	}
 }

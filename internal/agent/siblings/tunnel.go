@@ -16,6 +16,8 @@ const (
 	// A node probes each sibling's tunnel every tick, or less often if it would otherwise send
 	// more than one probe in each probeSpacing.
 	probeSpacing = 25 * time.Millisecond
+	// siblingsPerPace is how many siblings add one more of each of the times below.
+	siblingsPerPace = 16
 	// firstRetry is the pace for a new sibling, whose kernel learns of this node within moments.
 	firstRetry = 10 * time.Millisecond
 	// unsureAfter is how long probes go unanswered before a sibling gets no more packets.
@@ -101,15 +103,17 @@ func (r *roster) probe(m *member) {
 			r.send(netip.AddrPortFrom(addr, v1alpha1.SiblingTunnelPort), passing.Probe(r.id, m.ID, payload))
 		}
 	}
+	// Among many siblings all waits are longer, or else a busy moment would bring on a storm of probes.
+	pace := time.Duration(1 + len(r.members)/siblingsPerPace)
 	switch {
 	case m.state() == decide.TunnelDown:
 		m.wait = r.heartbeatInterval()
 		m.probeAt = r.after(m.wait)
 	case m.proven:
-		m.wait, m.probeAt = tick, r.after(tick)
+		m.wait, m.probeAt = tick, r.after(pace*tick)
 	default:
-		m.wait = min(max(m.silence/2, firstRetry), tick)
-		m.probeAt = r.now + m.wait
+		m.wait = min(max(m.silence/2, pace*firstRetry), tick)
+		m.probeAt = r.now + pace*m.wait
 	}
 	// The sibling may be sending its answers to an address of this node that no longer works.
 	if m.proven && m.silence > 0 && m.state() != decide.TunnelDown {

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
@@ -16,11 +17,17 @@ import (
 	"anyvip.dev/anyvip/internal/agent/hostnet"
 )
 
+// maxRest bounds how long a change in the siblings waits for the rules to be rewritten.
+const maxRest = 3 * time.Second
+
 // kernel applies a decide.Passing, and remembers what is in place so that it sends only changes.
 type kernel struct {
 	id decide.NodeID
 	// inherited is true while the rules are an earlier agent's, and used if there may be any rules.
 	inherited, used bool
+	// restUntil is when the rules may next be rewritten, and behind is true if that is due.
+	restUntil time.Time
+	behind    bool
 	installed
 }
 
@@ -42,6 +49,7 @@ func (k *kernel) forget() {
 }
 
 func (k *kernel) apply(want *decide.Passing, renew bool) (err error) {
+	k.behind = false
 	if k.inherited && want.Loading {
 		return nil
 	}
@@ -91,6 +99,11 @@ func (k *kernel) install(want *decide.Passing, renew bool) error {
 		return fmt.Errorf("something else has removed %s, or taken it down", hostnet.TunnelName)
 	}
 	l, sets := layOut(want, index, innerMTU(want.Uplinks, outer)), k.sets
+	began, rewrite := time.Now(), !reflect.DeepEqual(l, k.layout)
+	k.behind = rewrite && k.layout != nil && began.Before(k.restUntil)
+	if k.behind || !rewrite {
+		l, rewrite = k.layout, false
+	}
 	if want != k.want {
 		sets = setsFor(want, k.id, sync.OnceValue(hostnet.ListenAddresses))
 	}
@@ -110,6 +123,10 @@ func (k *kernel) install(want *decide.Passing, renew bool) error {
 	chains, err := k.commit(want, l, sets, renew)
 	if err != nil {
 		return fmt.Errorf("set the nftables rules: %w", err)
+	}
+	if rewrite {
+		// The rules grow with the siblings, and so does the rate of news. One rewrite then takes in many changes.
+		k.restUntil = time.Now().Add(min(time.Since(began)*time.Duration(len(l.siblings)/4), maxRest))
 	}
 	if fresh {
 		if err := errors.Join(raiseTunnel(tunnel, len(families()) > 1), setNeighbours(tunnel, families(), nil, neighbours)); err != nil {
@@ -131,7 +148,7 @@ func (k *kernel) install(want *decide.Passing, renew bool) error {
 
 // commit changes the tables in one transaction, and returns the chains that are then in use.
 func (k *kernel) commit(want *decide.Passing, l *layout, sets addressSets, renew bool) (chains []*nftables.Chain, err error) {
-	fresh, newRules := k.layout == nil, !reflect.DeepEqual(l, k.layout)
+	fresh, newRules := k.layout == nil, l != k.layout
 	for _, f := range families() {
 		t := newTable(k.conn, f)
 		if fresh {

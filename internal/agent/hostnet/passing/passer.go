@@ -79,13 +79,14 @@ func (p *Passer) Set(want decide.Passing) {
 }
 
 func (p *Passer) run(ctx context.Context) {
-	var renew <-chan time.Time
+	var renew, rested <-chan time.Time
 	for {
 		renewing := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-p.wake:
+		case <-rested:
 		case <-renew:
 			renew, renewing = nil, true
 		}
@@ -95,6 +96,9 @@ func (p *Passer) run(ctx context.Context) {
 			// Something else may have removed or changed the tables, so the second try starts afresh.
 			p.kernel.forget()
 			err = p.kernel.apply(want, renewing)
+		}
+		if p.kernel.behind {
+			rested = time.After(time.Until(p.kernel.restUntil))
 		}
 		rules := &decide.Rules{Inherited: p.kernel.inherited, Static: want.Static, Err: err}
 		last := p.rules.Swap(rules)

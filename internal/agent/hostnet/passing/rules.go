@@ -58,6 +58,7 @@ func (t *table) writeRules(l *layout) {
 // fromClients sorts the packets that a switch has sent.
 func (t *table) fromClients(l *layout) {
 	t.rule("arriving", cameBy(l.tunnel), goTo("tunnel"))
+	t.rule("arriving", isTracked, accept) // This is nearly every packet.
 	t.rule("arriving", t.destination(), notIn(vips), accept)
 	t.rule("arriving", inputLink, notIn(inbound), accept)
 	t.rule("arriving", t.isTooBig(), goTo("existing"))
