@@ -301,3 +301,22 @@ func TestOldConnectionOnTheSamePortsDoesNotHideTheNewOne(t *testing.T) {
 	s.pin(s.n1)
 	uploads.WantNoneBroken("a move to a node that knows the ports")
 }
+
+// The node has given its siblings up for dead, and its route is back before they answer it again.
+func TestReturnFromBeingCutOffBreaksNoConnection(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.Options{Router: lab.BIRD}, 1, 1, 1)
+	s.join(s.servers...)
+	s.n1.CutOff()
+	s.waitRoutes(s.n1)
+	s.n1.Agent.WaitSibling("n2", reason.SiblingUnreachable)
+	s.n1.Agent.WaitSibling("n3", reason.SiblingUnreachable)
+	s.n1.Agent.WaitStatus(func(status v1alpha1.NodeStatus) bool { return status.Sessions[0].State == v1alpha1.SessionDown })
+	uploads := s.Client.StartUploads(20, bothVIPs...)
+	s.n1.Nft(fmt.Sprintf("table inet late { chain out { type filter hook output priority 0; udp dport %d drop; }; }", v1alpha1.SiblingTunnelPort))
+	s.n1.Reconnect()
+	s.waitRoutes()
+	s.n1.Backend.WaitProbes(2)
+	s.n1.Nft("delete table inet late")
+	uploads.WantNoneBroken("the return")
+}

@@ -35,6 +35,9 @@ type Decider struct {
 	rollback rollback
 	roles    map[Group]Role // Those of the last decision.
 
+	// connectedAt is since when the node has had a session. It is zero while it has none.
+	connectedAt time.Time
+
 	plan plan
 	// outdated is true if the plan must be made again, although its inputs are the same.
 	outdated bool

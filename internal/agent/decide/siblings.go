@@ -22,6 +22,8 @@ const (
 	resumeTime = 2 * time.Second
 	// rulesWithin bounds how long a route waits for a busy kernel to take the rules.
 	rulesWithin = 3 * time.Second
+	// returnTime is how long a node that has been cut off may take to reach its siblings again.
+	returnTime = 5 * time.Second
 	// maxOwnAddresses bounds the addresses at which siblings try to reach a node.
 	maxOwnAddresses = 6
 )
@@ -123,6 +125,8 @@ type Passing struct {
 	Loading bool
 	// Searching is true while the node may have siblings that it does not know yet.
 	Searching bool
+	// Returning is true while the node has no session, and just after. A sibling that does not answer may then be well.
+	Returning bool
 	// Local is one of the node's addresses, and gives the tunnel's IP family. If it is invalid, nothing is passed.
 	Local netip.Addr
 	// Uplinks are the indexes of the links on which clients' packets arrive.
@@ -272,6 +276,12 @@ func (d *Decider) passing(in Inputs, m Membership, loading bool) Passing {
 		p.Searching = p.Searching || !in.Siblings.Searched[group]
 	}
 	p.Loading = p.Loading || p.Searching
+	if connected := d.connected(in.Announced); !connected {
+		d.connectedAt = time.Time{}
+	} else if d.connectedAt.IsZero() {
+		d.connectedAt = in.Now
+	}
+	p.Returning = d.connectedAt.IsZero() || !d.clock.reached(d.connectedAt.Add(returnTime))
 	p.Local, p.Siblings, p.Static = m.Addresses[0], in.Siblings, map[netip.Addr]Welcome{}
 	p.Held = d.addresses()
 	for _, link := range m.Uplinks {

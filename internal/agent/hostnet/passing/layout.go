@@ -48,6 +48,8 @@ func layOut(want *decide.Passing, tunnel, mtu int) *layout {
 			l.reachable = append(l.reachable, sibling.ID)
 		case decide.TunnelUnsure:
 			l.unsure = true
+		case decide.TunnelDown:
+			l.unsure = l.unsure || want.Returning
 		}
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(want.Static), netip.Addr.Compare) {

@@ -69,7 +69,7 @@ func (p *Passer) Rules() decide.Rules { return *p.rules.Load() }
 func (p *Passer) Set(want decide.Passing) {
 	last := p.last
 	p.last = want
-	same := want.Loading == last.Loading && want.Searching == last.Searching && want.Local == last.Local &&
+	same := want.Loading == last.Loading && want.Searching == last.Searching && want.Returning == last.Returning && want.Local == last.Local &&
 		slices.Equal(want.Uplinks, last.Uplinks) && maps.Equal(want.Static, last.Static) && maps.Equal(want.Held, last.Held) &&
 		want.Siblings == last.Siblings && want.Services == last.Services && want.Intents == last.Intents
 	if !same {
