@@ -3,6 +3,7 @@ package operator
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -117,21 +118,30 @@ func TestEditThatCostsTheLastSession(t *testing.T) {
 	for _, n := range s.nodes {
 		// A version counts as working once its session has lasted a moment.
 		n.agent.WaitStatus(func(s v1alpha1.NodeStatus) bool { return time.Since(s.Sessions[0].Since.Time) > 4*time.Second })
+		n.agent.WaitSiblings(3)
 	}
 
 	route := s.leaf.Watch(lab.VIP)
 	edits := map[string]string{"n1": "peerASN: 65099", "n2": "address: 10.1.9.1", "n3": "nodeSelector: {matchLabels: {name: typo}}", "n4": usePassword}
 	s.Apply(peers(edits))
 	edited := time.Now()
-	for _, n := range s.nodes {
-		s.waitStatus(peer, "for-"+n.Name, "1/1 sessions; Ready=False/RolledBack")
+	for _, name := range []string{"n1", "n2", "n4"} {
+		s.waitStatus(peer, "for-"+name, "1/1 sessions; Ready=False/RolledBack")
 	}
-	s.waitAll(lab.VIP)
+	// A narrower selector takes effect, since the VIP has other nodes.
+	s.leaf.WaitVia(lab.VIP, "n1", "n2", "n4")
 	s.waitEvents("Warning RolledBack for-n1")
 	changes := route()
 	took := changes[len(changes)-1].At.Sub(edited)
 	t.Logf("all routes were back after %v", took)
-	lab.Must(t, lab.Expect(took < 30*time.Second, "the roll-back took %v", took))
+	// The three harmed nodes have 10 s each, in turn.
+	lab.Must(t, lab.Expect(took < 50*time.Second, "the roll-backs took %v", took))
+	if slices.ContainsFunc(changes, func(c lab.Change) bool { return len(c.Via) == 0 }) {
+		t.Errorf("the VIP had no route: %v", changes)
+	}
+	delete(edits, "n3")
+	s.Apply(peers(edits))
+	s.waitAll(lab.VIP)
 
 	t.Log("the roll-back outlasts a reboot")
 	s.powerCut(s.nodes[0])
