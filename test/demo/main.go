@@ -37,19 +37,23 @@ func demo(t lab.T) {
 	lab.Binary(t, "anyvip-agent")
 	f := lab.NewFabric(t, lab.Options{Racks: 2})
 	fmt.Print(picture)
-	config := f.Peers() + lab.Manifest("VIPAdvertisement", "api",
-		"addresses: ["+lab.VIP+"]", "healthChecks:", `  - http: {url: "https://localhost:6443/readyz"}`) + lab.SiblingKey()
-	fmt.Printf("\nEvery node has this one file:\n\n%s\n", indent(config))
-
 	racks := []*lab.Rack{f.Racks[0], f.Racks[0], f.Racks[1]}
-	etcd := f.Racks[0].AddNode("etcd").StartEtcd()
 	var nodes []*lab.Node
-	var agents []*lab.Agent
-	var servers []*lab.APIServer
+	var listed []*lab.Server // They all start at once and have no operator, so the file lists them.
 	for i, rack := range racks {
 		node := rack.AddNode(fmt.Sprint("cp", i+1))
+		nodes, listed = append(nodes, node), append(listed, &lab.Server{Node: node})
+	}
+	config := f.Peers() + lab.Manifest("VIPAdvertisement", "api",
+		"addresses: ["+lab.VIP+"]", "healthChecks:", `  - http: {url: "https://localhost:6443/readyz"}`) + lab.SiblingKey(listed...)
+	fmt.Printf("\nEvery node has this one file:\n\n%s\n", indent(config))
+
+	etcd := f.Racks[0].AddNode("etcd").StartEtcd()
+	var agents []*lab.Agent
+	var servers []*lab.APIServer
+	for _, node := range nodes {
 		agents = append(agents, node.StartAgent(config))
-		nodes, servers = append(nodes, node), append(servers, node.StartAPIServer(etcd))
+		servers = append(servers, node.StartAPIServer(etcd))
 	}
 	settle := func() {
 		for i, rack := range racks {
@@ -102,8 +106,13 @@ func showDrain(t lab.T, f *lab.Fabric, node *lab.Node) {
 		// The lab's API servers have certificates of their own making.
 		conns = append(conns, tls.Client(f.Client.Connect(lab.VIP+":6443").Conn, &tls.Config{InsecureSkipVerify: true}))
 	}
-	uploads := f.Upload(conns)
-	fmt.Printf("\nA client keeps %d connections busy, %d of them to %s.\n", connections, uploads.Nodes()[node.Name], node.Name)
+	uploads, own := f.Upload(conns), 0
+	for _, conn := range conns {
+		if conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Subject.CommonName == node.Name {
+			own++
+		}
+	}
+	fmt.Printf("\nA client keeps %d connections busy, %d of them to %s.\n", connections, own, node.Name)
 	for _, command := range []string{"drain", "undrain"} {
 		out, code := node.CLI(command, "--state-dir", node.StateDir())
 		lab.Must(t, lab.Expect(code == 0, "anyvip %s: %s", command, out))
