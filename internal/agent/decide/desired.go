@@ -84,6 +84,9 @@ type Announcements struct {
 	Loading bool
 	// HandOverStep lowers every route at the peers that will drop it during a hand-over.
 	HandOverStep announce.Step
+	// Claims has the addresses that one node must own, and Secrets what their advertisements refer to.
+	Claims  map[netip.Addr]Claim
+	Secrets spec.Secrets
 }
 
 // Probes is what the health monitor should run.

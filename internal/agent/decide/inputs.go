@@ -99,6 +99,8 @@ type Announced struct {
 	Sessions map[SessionID]SessionState
 	// Delivered is the latest Revision that every established peer has received.
 	Delivered uint64
+	// Claims lacks an address of which nothing is known yet.
+	Claims map[netip.Addr]ClaimState
 }
 
 // Of returns the state of a session, or why it is not open.

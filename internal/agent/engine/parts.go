@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"net/netip"
+
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/agent/report"
@@ -47,6 +49,15 @@ type Announcer interface {
 	Announced() decide.Announced
 	// HandOver stops so that the next agent can resume the routes, and Close withdraws them.
 	HandOver()
+	Close()
+}
+
+// Claimer is the announcer of one decide.Medium. It passes over the Claims of any other.
+type Claimer interface {
+	Set(decide.Announcements)
+	// Claimed returns a map that is not changed afterwards.
+	Claimed() map[netip.Addr]decide.ClaimState
+	// Close stops, and leaves the network as it is.
 	Close()
 }
 
