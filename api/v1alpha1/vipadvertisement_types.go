@@ -30,6 +30,7 @@ type VIPAdvertisement struct {
 // +kubebuilder:validation:XValidation:rule=`!has(self.addresses) || size(self.addresses) == 0 || has(self.healthChecks) && size(self.healthChecks) > 0 || self.?alwaysHealthy.orValue(false)`,message=`add a check, or set alwaysHealthy: true to announce whatever the backend's state`,fieldPath=".healthChecks"
 // +kubebuilder:validation:XValidation:rule=`!has(self.healthChecks) || size(self.healthChecks) == 0 || !self.?alwaysHealthy.orValue(false)`,message=`cannot be set together with healthChecks`,fieldPath=".alwaysHealthy"
 // +kubebuilder:validation:XValidation:rule=`!has(self.healthChecks) || !has(self.addresses) || self.healthChecks.all(c, !has(c.http) || !isIP(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "")) || !(ip(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[", "").replace("//", "")) in self.addresses.map(a, isIP(a), ip(a))))`,message=`a node holds the VIP only after its checks pass: use localhost`,fieldPath=".healthChecks"
+// +kubebuilder:validation:XValidation:rule=`!has(self.powerVS) || has(self.addresses) && size(self.addresses) > 0 && self.addresses.all(a, !a.contains(":"))`,message=`needs addresses, and all of them must be IPv4`,fieldPath=".powerVS"
 type VIPAdvertisementSpec struct {
 	// Addresses are the VIPs: up to 64 IPv4 or IPv6 addresses, with no prefix length.
 	// +optional
@@ -54,6 +55,11 @@ type VIPAdvertisementSpec struct {
 	// PeerSelector picks, by their labels, the BGPPeers to announce to. Left out, all.
 	// +optional
 	PeerSelector *metav1.LabelSelector `json:"peerSelector,omitempty"`
+
+	// PowerVS draws the addresses' traffic with static routes of an IBM Power Virtual
+	// Server workspace, and not with BGP. It needs addresses, and they must be IPv4.
+	// +optional
+	PowerVS *PowerVS `json:"powerVS,omitempty"`
 
 	// HealthChecks, up to 8, must all pass on a node for it to announce.
 	// +optional
@@ -104,6 +110,23 @@ type VIPAdvertisementSpec struct {
 	// Suspend drains the addresses from every node.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
+}
+
+// PowerVS has no field for a URL, so that whoever can edit an advertisement cannot
+// have a Secret sent to a host of their choice.
+
+// PowerVS names a workspace in which a static route points each address at one node.
+type PowerVS struct {
+	// WorkspaceCRN has the form crn:v1:bluemix:public:power-iaas:ZONE:a/ACCOUNT:WORKSPACE::
+	// and is what "ibmcloud pi workspace list" shows. The zone decides which of IBM's hosts is called.
+	// +kubebuilder:validation:MaxLength=160
+	// +kubebuilder:validation:XValidation:rule=`self.matches("^crn:v1:bluemix:public:power-iaas:([a-z]{3}[0-9]{2}|[a-z]{2}-[a-z]{2,10}(-[0-9])?):a/[0-9a-f]{32}:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}::$")`,message=`must be a workspace's CRN: crn:v1:bluemix:public:power-iaas:ZONE:a/ACCOUNT:WORKSPACE::, with a zone such as dal10 or eu-de-1`
+	WorkspaceCRN string `json:"workspaceCRN"`
+	// APIKeySecretRef names an IBM Cloud API key that may change the workspace's routes.
+	APIKeySecretRef SecretKeyRef `json:"apiKeySecretRef"`
+	// PrivateEndpoints calls IBM Cloud over its private network, for nodes with no way to the Internet.
+	// +optional
+	PrivateEndpoints bool `json:"privateEndpoints,omitempty"`
 }
 
 // ServiceSelection picks among the Services that have an address from an AddressPool.

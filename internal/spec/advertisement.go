@@ -35,6 +35,9 @@ type Advertisement struct {
 	PodCIDRs     bool
 	ServiceCIDRs bool
 
+	// PowerVS is nil unless a workspace's static routes draw the traffic of Addresses.
+	PowerVS *PowerVS
+
 	// Pools limits Services to those with an address of the named pools.
 	Pools                []string
 	Aggregate            bool
@@ -91,6 +94,9 @@ func ParseAdvertisement(obj *v1alpha1.VIPAdvertisement) (Advertisement, field.Er
 	p.exactlyOne(specPath, "addresses, services, podCIDRs and serviceCIDRs", len(s.Addresses) > 0, s.Services != nil, s.PodCIDRs, s.ServiceCIDRs)
 	if s.Services != nil {
 		p.services(specPath.Child("services"), s.Services, &a)
+	}
+	if s.PowerVS != nil {
+		a.PowerVS = p.powerVS(specPath.Child("powerVS"), s)
 	}
 	a.Checks = p.checks(specPath.Child("healthChecks"), s, a.Addresses)
 	p.communities(specPath.Child("communities"), s.Communities, &a)

@@ -48,6 +48,9 @@ func (c Config) SecretRefs() []v1alpha1.SecretKeyRef {
 		}
 	}
 	for _, a := range c.Advertisements {
+		if a.PowerVS != nil {
+			refs = append(refs, a.PowerVS.APIKey)
+		}
 		for _, cred := range a.Credentials() {
 			if cred.File == "" {
 				refs = append(refs, cred.Secret)

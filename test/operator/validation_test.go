@@ -104,6 +104,14 @@ var validationCases = []struct {
 	{vip, aCheck("http: {url: 'http://localhost', headers: $}"), "headers",
 		values(`[{name: Host, value: a.example}, {name: x-a, value: "b: c"}] | []`),
 		values(`[{name: a}] | [{name: "a b", value: c}] | [{name: a, value: "b\r\nc: d"}] | [{name: a, value: "b\n"}] | [{name: Content-Length, value: "1"}] | ` + list(17, "{name: a%d, value: b}"))},
+	{vip, aVIP + "powerVS: {apiKeySecretRef: {name: a, key: b}, workspaceCRN: '" + crn("$") + "'}", "workspaceCRN",
+		values(`dal10 | us-south | eu-de-1`),
+		values(` | dal | DAL10 | dal10.example.com/ | example.com# | a@dal10 | metadata | satloc_dal_clp3 | dal10:443`)},
+	{vip, aVIP + "powerVS: {$}", "powerVS", values(aWorkspace + ` | ` + aWorkspace + `, privateEndpoints: true`),
+		values(` | workspaceCRN: '` + crn("dal10") + `' | apiKeySecretRef: {name: a, key: b} | ` + aWorkspace + `, url: "https://example.com" | ` +
+			`apiKeySecretRef: {name: a, key: b}, workspaceCRN: "` + crn("dal10") + `\n" | apiKeySecretRef: {name: a}, workspaceCRN: '` + crn("dal10") + `'`)},
+	{vip, "powerVS: {" + aWorkspace + "}, $", "powerVS", values(`addresses: [10.200.0.1, 10.200.0.2], alwaysHealthy: true`),
+		values(`addresses: [10.200.0.1, "2001:db8::1"], alwaysHealthy: true | services: {} | podCIDRs: true, addresses: []`)},
 	{vip, "services: {selector: $}", "selector", goodSelectors, badSelectors},
 
 	{pool, "cidrs: $", "cidrs",
@@ -123,12 +131,18 @@ const (
 )
 
 var (
+	aWorkspace = "apiKeySecretRef: {name: a, key: b}, workspaceCRN: '" + crn("dal10") + "'"
+
 	goodSelectors = values(`{} | {matchLabels: {node-role.kubernetes.io/control-plane: ""}} | ` +
 		`{matchExpressions: [{key: a, operator: NotIn, values: [b]}, {key: c, operator: Exists, values: []}]}`)
 	badSelectors = values(`{rack: a} | {matchLabels: {rack: 1}} | {matchLabels: {"a b": c}} | {matchLabels: {a: "b c"}} | {matchExpressions: [{key: a, operator: In}]} | ` +
 		`{matchExpressions: [{key: a, operator: Exists, values: [b]}]} | {matchExpressions: [{key: a, operator: Equals, values: [b]}]} | ` +
 		`{matchExpressions: [{key: a/b/c, operator: Exists}]} | {matchExpressions: [{key: a, operator: In, values: ["*"]}]}`)
 )
+
+func crn(zone string) string {
+	return "crn:v1:bluemix:public:power-iaas:" + zone + ":a/0123456789abcdef0123456789abcdef:11111111-2222-3333-4444-555555555555::"
+}
 
 func aCheck(fields string) string { return "addresses: [10.200.0.1], healthChecks: [{" + fields + "}]" }
 

@@ -641,6 +641,47 @@ spec:
               podCIDRs:
                 description: PodCIDRs makes each node announce its own pod networks.
                 type: boolean
+              powerVS:
+                description: |-
+                  PowerVS draws the addresses' traffic with static routes of an IBM Power Virtual
+                  Server workspace, and not with BGP. It needs addresses, and they must be IPv4.
+                properties:
+                  apiKeySecretRef:
+                    description: APIKeySecretRef names an IBM Cloud API key that may
+                      change the workspace's routes.
+                    properties:
+                      key:
+                        description: Key within the Secret.
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                        type: string
+                      name:
+                        description: Name of the Secret.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  privateEndpoints:
+                    description: PrivateEndpoints calls IBM Cloud over its private
+                      network, for nodes with no way to the Internet.
+                    type: boolean
+                  workspaceCRN:
+                    description: |-
+                      WorkspaceCRN has the form crn:v1:bluemix:public:power-iaas:ZONE:a/ACCOUNT:WORKSPACE::
+                      and is what "ibmcloud pi workspace list" shows. The zone decides which of IBM's hosts is called.
+                    maxLength: 160
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a workspace''s CRN: crn:v1:bluemix:public:power-iaas:ZONE:a/ACCOUNT:WORKSPACE::,
+                        with a zone such as dal10 or eu-de-1'
+                      rule: self.matches("^crn:v1:bluemix:public:power-iaas:([a-z]{3}[0-9]{2}|[a-z]{2}-[a-z]{2,10}(-[0-9])?):a/[0-9a-f]{32}:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}::$")
+                required:
+                - apiKeySecretRef
+                - workspaceCRN
+                type: object
               preferredNodes:
                 description: |-
                   PreferredNodes names up to 3 nodes, best first. Traffic goes to the first
@@ -777,6 +818,10 @@ spec:
                 !has(c.http) || !isIP(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
                 "").replace("//", "")) || !(ip(c.http.url.find(r"//(\[[^\]]*|[^/:?]*)").replace("//[",
                 "").replace("//", "")) in self.addresses.map(a, isIP(a), ip(a))))'
+            - fieldPath: .powerVS
+              message: needs addresses, and all of them must be IPv4
+              rule: '!has(self.powerVS) || has(self.addresses) && size(self.addresses)
+                > 0 && self.addresses.all(a, !a.contains(":"))'
           status:
             default:
               observedGeneration: -1
