@@ -75,7 +75,7 @@ func Run(ctx context.Context, config spec.Config, o Options) ([]Finding, error) 
 		findings = append(findings, t.findings(host, sessions, vips)...)
 	}
 	findings = append(findings, unused(config.Peers, sessions, o.Node, host)...)
-	findings = append(findings, vipFindings(ctx, vips, sessions, o.Joining)...)
+	findings = append(findings, vipFindings(ctx, vips, sessions, config.Secrets, o.Joining)...)
 	return append(findings, siblingFindings(config, o.Node, host, sessions, vips, running)...), ctx.Err()
 }
 
