@@ -14,13 +14,15 @@ func newInit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Print a first config for a cluster that is yet to be installed",
-		Long: `Print a commented config with the cluster's VIPs and peers.
+		Long: `Print a commented config with the cluster's VIPs and peers. VIPs inside the
+nodes' own subnet need no peers, and nor do those of a PowerVS workspace.
 
 With --install-config it reads OpenShift's VIPs and any bgpVIPConfig from that
 file, and the hosts of an agent-config.yaml beside it. It names what in them
 would break the install. It changes no file, unless you give --fix.`,
 		Example: `  anyvip init --install-config install-config.yaml --local-asn 65101 --peer 10.1.0.1=65001 --peer 10.2.0.1=65002 >anyvip.yaml
-  anyvip init --api-vip 10.200.0.1 --local-asn 65101 --peer-default-gateway >anyvip.yaml`,
+  anyvip init --api-vip 10.200.0.1 --local-asn 65101 --peer-default-gateway >anyvip.yaml
+  anyvip init --api-vip 10.1.0.100 >anyvip.yaml`,
 		Args: cobra.NoArgs,
 	}
 	var o openshift.InitOptions
@@ -34,14 +36,19 @@ would break the install. It changes no file, unless you give --fix.`,
 	flags.StringArrayVar(&o.PeerInterfaces, "peer-interface", nil, "peer, unnumbered, on the links that match this `PATTERN`")
 	flags.BoolVar(&o.PeerDefaultGateway, "peer-default-gateway", false, "peer with each node's default gateways")
 	flags.Uint32Var(&o.PeerASN, "peer-asn", 0, "the AS number of peers that name none (default: any but the nodes')")
+	flags.StringSliceVar(&o.Siblings, "sibling", nil, "the `ADDRESS` of a node, at which the others look for it; may be repeated")
+	powerVS := addPowerVSFlags(cmd)
 
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		o.PowerVS, err = powerVS()
+		if err != nil {
+			return err
+		}
 		if *files.fix {
 			if err := files.repair(cmd, o); err != nil {
 				return err
 			}
 		}
-		var err error
 		o.InstallConfig, err = files.read(cmd)
 		if err != nil {
 			return err

@@ -26,8 +26,8 @@ type Config struct {
 // NewConfig keeps of objects what a host needs: no status, no server-set
 // metadata, and of the Secrets only the siblings' and the keys that are used.
 func NewConfig(objects *manifest.Objects) (*Config, error) {
-	if len(objects.Peers) == 0 {
-		return nil, errors.New("the config has no BGPPeer, so no host could announce anything")
+	if err := checkOwners(objects.Config); err != nil {
+		return nil, err
 	}
 	c := &Config{Spec: objects.Config}
 	var errs []error
@@ -70,6 +70,23 @@ func NewConfig(objects *manifest.Objects) (*Config, error) {
 		add(v1alpha1.GroupVersion.String(), v1alpha1.KindAddressPool, userSet(p.ObjectMeta), "spec", p.Spec)
 	}
 	return c, errors.Join(errs...)
+}
+
+// checkOwners refuses a config in which one node must own each VIP, and the nodes cannot agree on which.
+func checkOwners(c spec.Config) error {
+	inPowerVS := func(a spec.Advertisement) bool { return a.PowerVS != nil }
+	switch {
+	case len(c.Peers)+len(c.Advertisements) == 0:
+		return errors.New("the config has no BGPPeer and no VIPAdvertisement, so no host could announce anything")
+	case c.Secrets[v1alpha1.SiblingSecret] != nil:
+		return nil
+	case slices.ContainsFunc(c.Advertisements, inPowerVS):
+		return errors.New(`in PowerVS one node owns each VIP, and the config has no key with which the nodes could agree on it: run "anyvip add-key"`)
+	case len(c.Peers) == 0:
+		return errors.New(`the config has no BGPPeer, and no key with which the nodes could agree on each VIP's owner: ` +
+			`add a peer or, for VIPs in the nodes' own subnet, run "anyvip add-key"`)
+	}
+	return nil
 }
 
 // file is the config as a host holds it. Only root may read its passwords.

@@ -3,6 +3,7 @@ package openshift
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ func checkConfig(c *hostfiles.Config, ic *InstallConfig) (warnings []Finding, er
 	if err != nil {
 		return nil, err
 	}
-	if err := checkAPI(api, c.Spec.Peers); err != nil {
+	if err := checkAPI(api, c.Spec, ic); err != nil {
 		return nil, err
 	}
 	if !slices.ContainsFunc(api.Checks, seesEtcd) {
@@ -48,7 +49,10 @@ func checkConfig(c *hostfiles.Config, ic *InstallConfig) (warnings []Finding, er
 	return warnings, errors.Join(errs...)
 }
 
-func checkAPI(api spec.Advertisement, peers []spec.Peer) error {
+func checkAPI(api spec.Advertisement, c spec.Config, ic *InstallConfig) error {
+	isRouted := func(vip netip.Addr) bool { return ic == nil || !ic.isLayer2(vip, c) }
+	// If the config has no peers at all, vipFindings judges it.
+	needsPeer := len(c.Peers) > 0 && api.PowerVS == nil && slices.ContainsFunc(api.Addresses, isRouted)
 	switch {
 	case api.Standby == 0:
 		return errors.New(`VIPAdvertisement api needs "standby: 1", or masters would draw traffic that only the bootstrap machine can serve`)
@@ -58,7 +62,7 @@ func checkAPI(api spec.Advertisement, peers []spec.Peer) error {
 		return errors.New("VIPAdvertisement api needs healthChecks, or the bootstrap machine would never give up the VIP")
 	case api.Suspend:
 		return errors.New("VIPAdvertisement api is suspended")
-	case !slices.ContainsFunc(peers, func(p spec.Peer) bool { return p.Nodes.Matches(master.Labels) && api.Peers.Matches(p.Labels) }):
+	case needsPeer && !slices.ContainsFunc(c.Peers, func(p spec.Peer) bool { return p.Nodes.Matches(master.Labels) && api.Peers.Matches(p.Labels) }):
 		return fmt.Errorf("no BGPPeer both carries VIPAdvertisement api and selects the masters, whose only labels before they join are %s", master.Labels)
 	}
 	return nil

@@ -32,8 +32,8 @@ func (f Finding) String() string {
 
 // findings judges ic together with the config that is to go with it.
 func (ic *InstallConfig) findings(c spec.Config) []Finding {
-	return slices.Concat(ic.loadBalancerFindings(), ic.proxyFindings(), ic.agentBasedFindings(), ic.vipFindings(c), ic.etcdAddressFindings(c),
-		ic.rackFindings(c), ic.hostPeerFindings(c.Peers), ic.nodeIPFindings(), ic.pxeFindings(c), ic.bootstrapFindings(c.Peers))
+	return slices.Concat(ic.loadBalancerFindings(), ic.proxyFindings(), ic.agentBasedFindings(), ic.vipFindings(c), ic.powerVSFindings(c),
+		ic.etcdAddressFindings(c), ic.rackFindings(c), ic.hostPeerFindings(c), ic.nodeIPFindings(), ic.pxeFindings(c), ic.bootstrapFindings(c))
 }
 
 func (ic *InstallConfig) loadBalancerFindings() []Finding {
@@ -155,24 +155,6 @@ func smallestNetwork(vip netip.Addr) netip.Prefix {
 		network = netip.PrefixFrom(vip, network.Bits()-1).Masked()
 	}
 	return network
-}
-
-// vipFindings looks for VIPs that their neighbours would ask for by ARP, which no agent answers.
-func (ic *InstallConfig) vipFindings(c spec.Config) (found []Finding) {
-	const fix = "take the VIPs from a range that belongs to no rack"
-	for _, vip := range staticVIPs(c) {
-		subnet, inSubnet := containing(ic.hostSubnets(), vip)
-		network, inRack := containing(ic.rackNetworks(c), vip)
-		switch {
-		case inSubnet:
-			found = append(found, Finding{Fatal: true,
-				Problem: fmt.Sprintf("VIP %s is inside the hosts' subnet %s, where they would look for it by ARP and not through the switch", vip, subnet), Fix: fix})
-		case inRack && !ic.knowsSubnetsIn(network):
-			found = append(found, Finding{
-				Problem: fmt.Sprintf("VIP %s is inside the machine network %s; hosts whose own subnet holds it cannot reach it", vip, network), Fix: fix})
-		}
-	}
-	return found
 }
 
 // etcdAddressFindings looks for a first machine network with the API VIP and no host in it.

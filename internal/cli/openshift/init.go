@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"text/template"
 
 	"anyvip.dev/anyvip/internal/hostfiles"
+	"anyvip.dev/anyvip/internal/spec"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
@@ -25,6 +27,10 @@ type InitOptions struct {
 	PeerDefaultGateway bool
 	// PeerASN is for the peers that have none of their own; 0 accepts any.
 	PeerASN, LocalASN uint32
+	// Siblings are addresses of nodes, besides those that the installer's files give.
+	Siblings []string
+	// PowerVS is nil for a cluster that runs elsewhere.
+	PowerVS *PowerVSOptions
 }
 
 // maxListedHosts keeps the list of siblings short. Each node that answers names the others.
@@ -44,12 +50,13 @@ type initData struct {
 	Peers        peerList
 	Passwords    peerList
 	Communities  []string
+	PowerVS      *PowerVSOptions
 }
 
 // Init returns a commented, valid config, and what must change in the install-config.
 func Init(o InitOptions) ([]byte, []Finding, error) {
 	ic := o.InstallConfig
-	d := initData{OpenShift: ic != nil, APIPort: o.APIPort}
+	d := initData{OpenShift: ic != nil, APIPort: o.APIPort, PowerVS: o.PowerVS}
 	if err := o.setVIPs(&d); err != nil {
 		return nil, nil, err
 	}
@@ -64,15 +71,19 @@ func Init(o InitOptions) ([]byte, []Finding, error) {
 	if o.LocalASN != 0 {
 		d.LocalASN = fmt.Sprint(o.LocalASN)
 	}
-	if d.LocalASN == "" {
-		return nil, nil, errors.New("give the nodes' AS number with --local-asn")
+	if err := o.checkPeers(d); err != nil {
+		return nil, nil, err
+	}
+	siblings, err := spec.ParseAddressList(strings.Join(o.Siblings, " "))
+	if err != nil {
+		return nil, nil, fmt.Errorf("--sibling: %w", err)
 	}
 
 	var out bytes.Buffer
 	if err := firstConfig.Execute(&out, d); err != nil {
 		return nil, nil, err
 	}
-	out.WriteString(hostfiles.SiblingSecret(ic.hostAddresses()))
+	out.WriteString(hostfiles.SiblingSecret(append(siblings, ic.hostAddresses()...)))
 	text := out.Bytes()
 	objects, err := manifest.Parse("", bytes.NewReader(text))
 	if faults, ok := errors.AsType[manifest.Errors](err); ok {
@@ -85,6 +96,21 @@ func Init(o InitOptions) ([]byte, []Finding, error) {
 		return text, nil, err
 	}
 	return text, slices.Concat(ic.keyFindings(), ic.findings(objects.Config)), nil
+}
+
+// checkPeers refuses half of what BGP needs. With none of it, the VIPs are in the nodes' subnet or in PowerVS.
+func (o *InitOptions) checkPeers(d initData) error {
+	hasPeers, hasASN := len(d.Peers) > 0, d.LocalASN != "" || o.PeerASN != 0
+	switch {
+	case o.PowerVS != nil && (hasPeers || hasASN):
+		return errors.New("a virtual machine in PowerVS cannot speak BGP: leave out the peers and AS numbers")
+	case hasASN && !hasPeers:
+		return errors.New("there are no peers: name the racks' switches with --peer, --peer-interface or --peer-default-gateway, " +
+			"or leave out the AS numbers if the VIPs are inside the nodes' own subnet")
+	case hasPeers && d.LocalASN == "":
+		return errors.New("give the nodes' AS number with --local-asn")
+	}
+	return nil
 }
 
 // hostAddresses returns a static address of each host that has one, from the machine network
@@ -159,7 +185,10 @@ func (ic *InstallConfig) checkPlatform() error {
 			apiKey, ingressKey := ic.vipKeys()
 			return fmt.Errorf("both %ss and %ss must be set", apiKey, ingressKey)
 		}
-	case "aws", "azure", "gcp", "ibmcloud", "powervs", "alibabacloud":
+	case "powervs":
+		return errors.New("platform powervs has no VIPs, since the installer sets up IBM's load balancers there; to use anyvip, " +
+			"install with \"platform: {none: {}}\" and give --api-vip, --ingress-vip, --powervs-workspace and --powervs-api-key-file")
+	case "aws", "azure", "gcp", "ibmcloud", "alibabacloud":
 		return fmt.Errorf("platform %s has no VIPs, since the installer sets up the cloud's load balancers there; "+
 			"to use anyvip, install with \"platform: {none: {}}\" and give --api-vip and --ingress-vip", ic.platform)
 	default:

@@ -245,8 +245,8 @@ func TestFindings(t *testing.T) {
 		{"the rack of the bootstrap machine, 10.3.0.9, is missing", true, []string{"10.1.0.9", "10.3.0.9"}},
 		{"names no peer for the bootstrap machine", false,
 			[]string{"    bootstrapExternalStaticIP: 10.1.0.9\n", "", "role: master", "bgpPeers: [{peerAddress: 10.1.0.1}]"}},
-		{"VIP 10.1.0.5 is inside the hosts' subnet", true, []string{"10.200.0.1", "10.1.0.5"}},
-		{"VIP 2001:db8:1::5 is inside the machine network", false, []string{"2001:db8:ff::2", "2001:db8:1::5"}},
+		{`VIP 10.1.0.11 is the address of host "master-0"`, true, []string{"10.200.0.1", "10.1.0.11"}},
+		{"VIP 10.1.0.9 is the bootstrap machine's address", true, []string{"10.200.0.2", "10.1.0.9"}},
 	} {
 		_, findings := mustInit(t, edit(t, c.edits...), twoRacks())
 		found := false

@@ -32,10 +32,12 @@ type InstallConfig struct {
 	bootstrapIP netip.Addr
 	hosts       []machine
 	// masters is how many the cluster will have, of which hosts may list only some.
-	masters      int
-	bgp          *bgpVIPConfig
-	unknownKeys  []string
-	repeatedKeys bool
+	masters int
+	// architectures are those that the machine pools state.
+	architectures []string
+	bgp           *bgpVIPConfig
+	unknownKeys   []string
+	repeatedKeys  bool
 }
 
 // proxySettings are never printed, since the URLs may hold a password.
@@ -50,9 +52,14 @@ const defaultMasters = 3
 type (
 	rawInstallConfig struct {
 		Networking   rawNetworking
-		ControlPlane struct{ Replicas int }
+		ControlPlane rawPool
+		Compute      []rawPool
 		Proxy        proxySettings
 		Platform     map[string]*rawPlatform
+	}
+	rawPool struct {
+		Replicas     int
+		Architecture string
 	}
 	rawNetworking struct {
 		MachineCIDR    string
@@ -92,6 +99,11 @@ func ReadInstallConfig(r io.Reader) (*InstallConfig, error) {
 	p := raw.Platform[names[0]]
 	ic := &InstallConfig{platform: strings.ToLower(names[0]), proxy: raw.Proxy, masters: cmp.Or(raw.ControlPlane.Replicas, defaultMasters)}
 	ic.pxe = ic.platform == "baremetal" && p.ProvisioningNetwork != "Disabled"
+	for _, pool := range append(raw.Compute, raw.ControlPlane) {
+		if pool.Architecture != "" {
+			ic.architectures = append(ic.architectures, pool.Architecture)
+		}
+	}
 	ic.readKeys(data)
 	return ic, errors.Join(ic.readNetworks(raw.Networking), ic.readPlatform(p))
 }

@@ -108,9 +108,6 @@ func (o *InitOptions) peers() (peerList, error) {
 			return nil, fmt.Errorf("there are more peers than the limit of %d", spec.MaxPeers)
 		}
 	}
-	if len(list) == 0 {
-		return nil, errors.New("there are no peers: name the racks' switches with --peer, --peer-interface or --peer-default-gateway")
-	}
 	for _, p := range list {
 		if p.ASN == "" && o.PeerASN != 0 {
 			p.ASN = fmt.Sprint(o.PeerASN)

@@ -36,8 +36,9 @@ func (ic *InstallConfig) rackFindings(c spec.Config) (found []Finding) {
 	for _, network := range ic.rackNetworks(c) {
 		// A dual-stack rack needs a peer in one family only.
 		sameFamily := slices.ContainsFunc(direct, func(a netip.Addr) bool { return a.Is4() == network.Addr().Is4() })
+		holdsAPI := slices.ContainsFunc(bootstrapVIPs(c), network.Contains)
 		// Where hosts have static addresses, hostPeerFindings knows better.
-		if sameFamily && !hasPeer(c.Peers, network) && !slices.ContainsFunc(ic.hostSubnets(), network.Overlaps) {
+		if sameFamily && !holdsAPI && !hasPeer(c.Peers, network) && !slices.ContainsFunc(ic.hostSubnets(), network.Overlaps) {
 			found = append(found, Finding{
 				Problem: fmt.Sprintf("no peer is in the machine network %s, so a node or bootstrap machine there cannot announce", network),
 				Fix:     addSwitches})
@@ -46,20 +47,13 @@ func (ic *InstallConfig) rackFindings(c spec.Config) (found []Finding) {
 	return found
 }
 
-// hostPeerFindings names, rack by rack, the hosts that can reach no peer.
-func (ic *InstallConfig) hostPeerFindings(peers []spec.Peer) (found []Finding) {
+// hostPeerFindings names, rack by rack, the hosts that need a peer and can reach none.
+func (ic *InstallConfig) hostPeerFindings(c spec.Config) (found []Finding) {
 	var racks []netip.Prefix
 	names := map[netip.Prefix][]string{}
-	var masters, mastersWithoutPeer int
 	for _, m := range ic.hosts {
-		if m.mayBeMaster() {
-			masters++
-		}
-		if m.mayHavePeer(peers) {
+		if m.mayAnnounce(staticVIPs(c), c) {
 			continue
-		}
-		if m.mayBeMaster() {
-			mastersWithoutPeer++
 		}
 		rack := m.subnets()[0]
 		if names[rack] == nil {
@@ -72,8 +66,7 @@ func (ic *InstallConfig) hostPeerFindings(peers []spec.Peer) (found []Finding) {
 			Problem: fmt.Sprintf("no peer is in the rack %s, so these hosts can announce no VIP: %s", rack, strings.Join(names[rack], ", ")),
 			Fix:     addSwitches})
 	}
-	// An agent-config may leave out the hosts that use DHCP.
-	if masters >= ic.masters && masters > 0 && mastersWithoutPeer == masters {
+	if ic.allMasters(func(m machine) bool { return !m.mayAnnounce(bootstrapVIPs(c), c) }) {
 		found = append(found, Finding{Fatal: true,
 			Problem: "no master has a peer, so the API VIP would be lost when the bootstrap machine gives it up",
 			Fix:     "add the switches of the masters' racks with --peer, or use --peer-default-gateway"})
@@ -90,14 +83,15 @@ func (m machine) mayHavePeer(peers []spec.Peer) bool {
 }
 
 // nodeIPFindings looks for hosts whose Node would get the wrong address. OpenShift takes it
-// from the link whose subnet holds a VIP and, since no link's does, from that of the default route.
+// from the link whose subnet holds a VIP and, if no link's does, from that of the default route.
 func (ic *InstallConfig) nodeIPFindings() (found []Finding) {
 	if len(ic.api) == 0 {
 		return nil // Without VIPs, the installer chooses as it does with no anyvip.
 	}
 	for _, m := range ic.hosts {
 		own := slices.IndexFunc(m.addresses, ic.addressInMachineNetwork)
-		if own >= 0 && len(m.onDefaultRoute) > 0 && !slices.ContainsFunc(m.onDefaultRoute, ic.addressInMachineNetwork) {
+		byDefaultRoute := len(m.onDefaultRoute) > 0 && !slices.ContainsFunc(slices.Concat(ic.api, ic.ingress), m.isNeighbourOf)
+		if own >= 0 && byDefaultRoute && !slices.ContainsFunc(m.onDefaultRoute, ic.addressInMachineNetwork) {
 			found = append(found, Finding{
 				Problem: fmt.Sprintf("host %q would take %s for its node IP, since its default route is not in the machine network", m.name, m.onDefaultRoute[0].Addr()),
 				Fix: fmt.Sprintf("move the default route, or add a MachineConfig that writes NODEIP_HINT=%s to /etc/default/nodeip-configuration",
@@ -132,7 +126,8 @@ func usualSubnet(addr netip.Addr) netip.Prefix {
 	return netip.PrefixFrom(addr, 64).Masked()
 }
 
-func (ic *InstallConfig) bootstrapFindings(peers []spec.Peer) []Finding {
+func (ic *InstallConfig) bootstrapFindings(c spec.Config) []Finding {
+	peers, api := c.Peers, bootstrapVIPs(c)
 	who := "the bootstrap machine"
 	if ic.agentBased {
 		who = "the rendezvous host"
@@ -156,12 +151,13 @@ func (ic *InstallConfig) bootstrapFindings(peers []spec.Peer) []Finding {
 	subnet, _ := containing(slices.Concat(ic.hostSubnets(), ic.machineNetworks), ic.bootstrapIP)
 	problem := fmt.Sprintf("there is no peer for %s in %s, and it must announce the API VIP first", who, subnet)
 	if host, isListed := ic.hostWith(ic.bootstrapIP); isListed {
-		if host.mayHavePeer(peers) {
+		if host.mayAnnounce(api, c) {
 			return nil
 		}
 		return []Finding{{Fatal: true, Problem: problem, Fix: fix}}
 	}
-	if hasPeer(peers, subnet) {
+	needsNoPeer := func(vip netip.Addr) bool { return subnet.Contains(vip) || isInPowerVS(vip, c) }
+	if hasPeer(peers, subnet) || slices.ContainsFunc(api, needsNoPeer) {
 		return nil
 	}
 	// A peer of the other family may be in reach.

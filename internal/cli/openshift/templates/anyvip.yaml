@@ -1,7 +1,32 @@
+{{define "powerVS"}}
+{{- with .}}
+  powerVS:
+    workspaceCRN: {{json .WorkspaceCRN}}
+    apiKeySecretRef: {name: ibm-cloud, key: apiKey}
+    privateEndpoints: {{.PrivateEndpoints}}
+{{- end}}
+{{- end -}}
 # One anyvip config for every node. Check your edits with "anyvip validate".
 #
+{{- if .PowerVS}}
+# One node owns each VIP, and points a static route of the PowerVS workspace at
+# itself. The VIPs must be outside the workspace's subnets.
+---
+# This is the IBM Cloud API key: keep this file private.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: ibm-cloud
+  namespace: anyvip-system
+stringData:
+  apiKey: {{json .PowerVS.APIKey}}
+{{- else if not .Peers}}
+# There is no BGPPeer, so each VIP must be inside the nodes' own subnet. One node
+# owns it, and answers ARP or NDP for it. Keep the VIPs out of DHCP's range.
+{{- else}}
 # A peer applies to the nodes that can reach it directly, so list the switches
 # of all racks{{if .OpenShift}}, the bootstrap machine's included{{end}}.
+{{- end}}
 {{- range .Peers}}
 ---
 apiVersion: anyvip.dev/v1alpha1
@@ -68,6 +93,7 @@ metadata:
   name: api
 spec:
   addresses: {{json .API}}
+{{- template "powerVS" .PowerVS}}
   nodeSelector:
     matchExpressions:
       - {key: node-role.kubernetes.io/control-plane, operator: Exists}
@@ -100,6 +126,7 @@ metadata:
   name: ingress
 spec:
   addresses: {{json .}}
+{{- template "powerVS" $.PowerVS}}
   # There is no nodeSelector: the VIP follows the router, to workers, infra
   # nodes or the masters of a compact cluster.
 {{- with $.Communities}}
