@@ -113,7 +113,7 @@ want_demo() {
 want_lab() {
 	want_demo
 	debian gcc:gcc bird2:bird openbgpd:bgpctl ignition:ignition-validate systemd:systemd-analyze podman:podman
-	debian openvswitch-switch:ovs-vswitchd conntrack:conntrack ethtool:ethtool xorriso:xorriso cpio:cpio
+	debian openvswitch-switch:ovs-vswitchd conntrack:conntrack ethtool:ethtool keepalived:keepalived xorriso:xorriso cpio:cpio
 	debian python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib,requests,serial,yaml}
 	unpack cloud-init usr/bin/cloud-init
 }

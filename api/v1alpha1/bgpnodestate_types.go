@@ -105,7 +105,7 @@ type VIPState string
 
 // The states of a VIP.
 const (
-	// VIPAnnounced has a normal route at a peer.
+	// VIPAnnounced has a normal route at a peer, or an owner that draws its traffic.
 	VIPAnnounced VIPState = "Announced"
 	// VIPDraining has a least preferred route that is about to go.
 	VIPDraining VIPState = "Draining"
@@ -141,6 +141,12 @@ type VIPStatus struct {
 	// Peers names the BGPPeers that have the route.
 	// +optional
 	Peers []string `json:"peers,omitempty"`
+	// Owner names the node that draws the VIP's traffic at layer 2 or in PowerVS.
+	// +optional
+	Owner string `json:"owner,omitempty"`
+	// Subnets are those in which the node answers for Services' addresses at layer 2.
+	// +optional
+	Subnets []string `json:"subnets,omitempty"`
 	// PassesTo names up to three of the siblings that get the new connections which still reach this node.
 	// +optional
 	PassesTo []string `json:"passesTo,omitempty"`

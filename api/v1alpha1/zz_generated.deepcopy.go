@@ -1306,6 +1306,11 @@ func (in *VIPStatus) DeepCopyInto(out *VIPStatus) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Subnets != nil {
+		in, out := &in.Subnets, &out.Subnets
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.PassesTo != nil {
 		in, out := &in.PassesTo, &out.PassesTo
 		*out = make([]string, len(*in))

@@ -14,6 +14,8 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/agent/announce/bgp"
+	"anyvip.dev/anyvip/internal/agent/announce/layer2"
+	"anyvip.dev/anyvip/internal/agent/announce/powervs"
 	"anyvip.dev/anyvip/internal/agent/decide"
 	"anyvip.dev/anyvip/internal/agent/engine"
 	"anyvip.dev/anyvip/internal/agent/health"
@@ -69,6 +71,7 @@ func (a *agent) speak(resumes bool, signals engine.Signals) (handedOver bool, er
 		Source:    a.newSource(folder.Save),
 		Network:   network,
 		Announcer: bgp.NewSpeaker(bgp.Options{Node: a.node.Name, Resumes: resumes || len(left.Addresses) > 0, Rival: hostnet.Rival, Firewall: hostnet.Firewall{}, Changed: changed}),
+		Claimers:  []engine.Claimer{layer2.New(changed), powervs.New(changed)},
 		Monitor:   health.NewMonitor(changed),
 		Services:  services.NewFollower(a.api, changed),
 		Mesh:      siblings.NewMesh(passer.ID(), folder, changed),

@@ -65,6 +65,9 @@ func printNode(w io.Writer, status v1alpha1.NodeStatus) {
 		if v.Rank > 0 {
 			state += fmt.Sprintf(" (rank %d)", v.Rank)
 		}
+		if v.Owner != "" {
+			state += " (owner " + v.Owner + ")"
+		}
 		if v.PassesTo != nil {
 			state += " (passing to " + strings.Join(v.PassesTo, ",") + ")"
 		}

@@ -221,10 +221,16 @@ func (e explanation) print(w io.Writer) {
 func inWords(x clusterstatus.Entry) string {
 	words := x.Message
 	if x.Up() && words == "" {
-		words = "healthy, and announced to " + strings.Join(x.Peers, " and ")
+		words = "healthy, and announced"
+		if x.Peers != nil {
+			words += " to " + strings.Join(x.Peers, " and ")
+		}
 		if x.Rank > 0 {
 			words += fmt.Sprintf(" as a standby of rank %d", x.Rank)
 		}
+	}
+	if x.Owner != "" {
+		words += "; the owner is " + x.Owner
 	}
 	if x.PassesTo != nil {
 		words += "; passing new connections to " + strings.Join(x.PassesTo, ", ")

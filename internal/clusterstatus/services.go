@@ -121,19 +121,31 @@ func (n nodeReport) entry(addr netip.Addr, selection service.Selection) Entry {
 	}
 	entry := n.entries[max(0, slices.IndexFunc(n.entries, func(e Entry) bool { return e.Address == family }))]
 	entry.Address = addr.String()
-	if entry.Peers == nil {
+	if entry.Peers == nil && (entry.Subnets == nil || entry.State == string(v1alpha1.VIPWithdrawn)) {
 		return entry
 	}
 	verdict := selection.On(entry.Node)
-	if why := cmp.Or(verdict.Why, n.whyHeld(entry.Address)); !why.OK() {
+	if why := cmp.Or(verdict.Why, entry.whyUncarried(addr), n.whyHeld(entry.Address)); !why.OK() {
 		entry.State, entry.Reason, entry.Message, entry.Peers = string(v1alpha1.VIPWithdrawn), why.Reason, why.Message, nil
 		if why.Reason == reason.Progressing {
 			entry.State = StateUnknown
 		}
 	} else if verdict.LocalEndpoints > 0 && entry.Up() {
-		entry.Message = fmt.Sprintf("announced to %s; ready endpoints here: %d", strings.Join(entry.Peers, " and "), verdict.LocalEndpoints)
+		entry.Message = fmt.Sprintf("announced to %s; ready endpoints here: %d", cmp.Or(strings.Join(entry.Peers, " and "), "the subnet"), verdict.LocalEndpoints)
 	}
 	return entry
+}
+
+// whyUncarried says why a node that has only layer 2 cannot announce an address.
+func (e Entry) whyUncarried(addr netip.Addr) reason.Why {
+	near := slices.ContainsFunc(e.Subnets, func(subnet string) bool {
+		prefix, _ := netip.ParsePrefix(subnet) // An invalid prefix contains nothing.
+		return prefix.Contains(addr)
+	})
+	if near || e.Peers != nil {
+		return reason.Why{}
+	}
+	return reason.Because(reason.NoPeer, "%v is in none of the node's subnets (%s), and no BGP session carries it", addr, strings.Join(e.Subnets, ", "))
 }
 
 func (n nodeReport) whyHeld(address string) reason.Why {

@@ -62,6 +62,10 @@ type Entry struct {
 	Rank int32 `json:"rank,omitempty"`
 	// Peers names the BGPPeers that have the route.
 	Peers []string `json:"peers,omitempty"`
+	// Owner names the node that draws the traffic at layer 2 or in PowerVS.
+	Owner string `json:"owner,omitempty"`
+	// Subnets are those in which the node answers for Services at layer 2.
+	Subnets []string `json:"-"`
 	// PassesTo names siblings that get the new connections which still reach the node.
 	PassesTo []string `json:"passesTo,omitempty"`
 	// Outdated is true if the node runs another version of the object than the API's.
@@ -130,7 +134,7 @@ func (s *Snapshot) Summarize() Cluster {
 			peers.add(x.Peer, x.Generation, n, Entry{Address: cmp.Or(x.Address, x.Interface), State: string(x.State), Reason: x.Reason, Message: x.Message})
 		}
 		for _, x := range n.Report.VIPs {
-			ads.add(x.Advertisement, x.Generation, n, Entry{Address: x.Address, State: string(x.State), Reason: x.Reason, Message: x.Message, Rank: x.Rank, Peers: x.Peers, PassesTo: x.PassesTo})
+			ads.add(x.Advertisement, x.Generation, n, Entry{Address: x.Address, State: string(x.State), Reason: x.Reason, Message: x.Message, Rank: x.Rank, Peers: x.Peers, Owner: x.Owner, Subnets: x.Subnets, PassesTo: x.PassesTo})
 		}
 		for _, p := range n.Report.Problems {
 			if n.Reason == "" {

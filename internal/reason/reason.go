@@ -55,7 +55,7 @@ type Topic struct {
 
 // Topics has every reason, in the manual's order.
 var Topics = []*Topic{
-	healthChecks, vips, sessions, siblings, powerVS, preflight, nodeProblems, cluster,
+	healthChecks, vips, sessions, siblings, owners, powerVS, preflight, nodeProblems, cluster,
 	allocation, pools, serviceRoutes, cabling, images, hostSets,
 }
 

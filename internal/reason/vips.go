@@ -38,7 +38,7 @@ var (
 		"The kernel refused a change to the node's network.",
 		"The agent could not put the address on the node. Check that it has NET_ADMIN, and that the address's IP family is enabled.")
 	NoPeer = vips.define("NoPeer", Fault,
-		"No BGPPeer applies to this node. The message lists the node's subnets.",
+		"No BGPPeer applies to this node, and the address is in none of its subnets. The message lists the node's subnets.",
 		"Add a BGPPeer that the node can reach directly, or widen the peer's nodeSelector or the advertisement's peerSelector.")
 	NoSession = vips.define("NoSession", Fault,
 		"All sessions that could carry the VIP are down. Each has a [reason of its own](#sessions).",

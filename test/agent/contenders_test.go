@@ -3,7 +3,6 @@ package agent_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -111,20 +110,7 @@ listen api
 	server n3 10.1.0.13:80
 `, tuning, timers)))
 		}
-		config := s.WriteFile("keepalived.conf", fmt.Sprintf(`
-vrrp_instance api {
-	version 3
-	interface eth0
-	virtual_router_id 1
-	priority %d
-	advert_int %s
-	virtual_ipaddress {
-		%s/32
-	}
-}
-`, 265-int(s.Addr.As4()[3]), advertInterval, onLinkVIP))
-		return s.Start("keepalived", "--dont-fork", "--log-console", "--no-syslog", "--vrrp", "--use-file", config,
-			"--pid", filepath.Join(s.Dir, "keepalived.pid"), "--vrrp_pid", filepath.Join(s.Dir, "vrrp.pid"))
+		return s.StartKeepalived(onLinkVIP+"/32", advertInterval)
 	}}
 }
 

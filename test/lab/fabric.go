@@ -89,6 +89,9 @@ type Node struct {
 
 const spineASN = 65000
 
+// outside is the clients' subnet.
+var outside = subnet{netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("2001:db8:c::/64")}
+
 // NewFabric makes a lab with a fabric in it, and returns once the fabric carries traffic.
 func NewFabric(t T, options Options) *Fabric {
 	t.Helper()
@@ -99,7 +102,6 @@ func NewFabric(t T, options Options) *Fabric {
 	}
 
 	leaves := f.Leaves()
-	outside := subnet{netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("2001:db8:c::/64")}
 	f.Spine = leaves[0]
 	if len(leaves) > 1 {
 		f.Spine = f.newSwitch("spine", spineASN, outside)
@@ -115,9 +117,7 @@ func NewFabric(t T, options Options) *Fabric {
 		f.join(f.Reflector, leaves[0], 250)
 		f.Reflector.Start()
 	}
-	f.Client = f.newNode("client", 10, outside)
-	f.Spine.plug(f.Client.Host, "eth0", outside, 10)
-	f.Client.defaultRoutes(outside)
+	f.Client = f.addClient(f.Spine)
 
 	for _, leaf := range leaves {
 		leaf.Start()
@@ -131,6 +131,14 @@ func NewFabric(t T, options Options) *Fabric {
 		}
 	}
 	return f
+}
+
+func (f *Fabric) addClient(top *Switch) *Node {
+	f.t.Helper()
+	client := f.newNode("client", 10, outside)
+	top.plug(client.Host, "eth0", outside, 10)
+	client.defaultRoutes(outside)
+	return client
 }
 
 func (f *Fabric) newRack(r int) *Rack {

@@ -277,6 +277,10 @@ spec:
                     message:
                       description: Message gives the reason in plain words.
                       type: string
+                    owner:
+                      description: Owner names the node that draws the VIP's traffic
+                        at layer 2 or in PowerVS.
+                      type: string
                     passesTo:
                       description: PassesTo names up to three of the siblings that
                         get the new connections which still reach this node.
@@ -307,6 +311,12 @@ spec:
                     state:
                       description: State is Announced, Draining, Withdrawn or LastResort.
                       type: string
+                    subnets:
+                      description: Subnets are those in which the node answers for
+                        Services' addresses at layer 2.
+                      items:
+                        type: string
+                      type: array
                   required:
                   - address
                   - advertisement

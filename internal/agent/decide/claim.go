@@ -26,9 +26,10 @@ type Claim struct {
 	Round uint32
 	// Link is where the address's neighbours are, or for PowerVS, the link that has NextHop.
 	Link Link
+	// Owner is the watched sibling's own address on that link, if it is known.
+	Owner netip.Addr
 	// NextHop is the node's own address, for PowerVS.
-	NextHop netip.Addr
-	// Advertisement is nil for a Service's address.
+	NextHop       netip.Addr
 	Advertisement *spec.Advertisement
 }
 

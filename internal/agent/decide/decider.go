@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -35,17 +36,18 @@ type Decider struct {
 	rollback rollback
 	roles    map[Group]Role // Those of the last decision.
 
-	// connectedAt is since when the node has had a session. It is zero while it has none.
+	// connectedAt is since when the node has had a session or, with no BGP, a link to its siblings. It is zero while it has none.
 	connectedAt time.Time
 
 	plan plan
 	// outdated is true if the plan must be made again, although its inputs are the same.
 	outdated bool
 
-	vips     map[netip.Addr]*served
-	sets     map[string]*served // by advertisement
-	services *serviceRoutes
-	defaults [2]defaultRoute
+	vips      map[netip.Addr]*served
+	sets      map[string]*served // by advertisement
+	services  *serviceRoutes
+	ownership ownership
+	defaults  [2]defaultRoute
 
 	intents  announce.Table
 	own      map[netip.Prefix][]announce.Intent // The intents that are not Services'.
@@ -63,6 +65,8 @@ type plan struct {
 	sets     []RouteSet
 	checks   map[spec.Check]bool
 
+	subnets      subnets
+	nextHop      netip.Addr
 	uplinks      []Link
 	ownAddresses []netip.Addr
 }
@@ -89,12 +93,13 @@ func (c *clock) reached(t time.Time) bool {
 // New returns a Decider that takes over from the previous agent, if there was one.
 func New(start Start) *Decider {
 	d := &Decider{
-		start:    start,
-		memory:   Memory{BootstrapReady: start.Memory.BootstrapReady, Proven: start.Memory.Proven},
-		rollback: rollback{PeerMemory: *start.Memory.Peers},
-		vips:     map[netip.Addr]*served{},
-		sets:     map[string]*served{},
-		defaults: [2]defaultRoute{{true, start.Network.Default4}, {false, start.Network.Default6}},
+		start:     start,
+		memory:    Memory{BootstrapReady: start.Memory.BootstrapReady, Proven: start.Memory.Proven, Terms: start.Memory.Terms},
+		ownership: ownership{links: map[int]time.Time{}, inherited: maps.Clone(start.Memory.Terms)},
+		rollback:  rollback{PeerMemory: *start.Memory.Peers},
+		vips:      map[netip.Addr]*served{},
+		sets:      map[string]*served{},
+		defaults:  [2]defaultRoute{{true, start.Network.Default4}, {false, start.Network.Default6}},
 	}
 	d.services = newServiceRoutes(&d.clock, start)
 	for addr := range start.Network.Addresses {
@@ -114,6 +119,7 @@ func (d *Decider) Decide(in Inputs) Desired {
 	d.rememberProven(in)
 	changes := d.services.update(in, d.sets, loading)
 	d.updateIntents(in, changes)
+	d.chooseOwners(in, loading)
 	d.followSessions(in.Announced)
 	if memory := d.services.toRemember(in.Phase); memory != nil {
 		d.memory.Routes = memory
@@ -134,6 +140,8 @@ func (d *Decider) Decide(in Inputs) Desired {
 			Intents:  d.intents,
 			Revision: d.revision,
 			Loading:  loading || !d.services.known,
+			Claims:   d.ownership.claims,
+			Secrets:  d.plan.inForce.Secrets,
 		},
 		Probes:      Probes{Checks: d.plan.checks, Secrets: d.plan.inForce.Secrets, Fabric: d.fabricProbes()},
 		Services:    d.services.watch(),
@@ -142,7 +150,7 @@ func (d *Decider) Decide(in Inputs) Desired {
 		NotPassing:  d.whyNotPassing(in),
 		Verdicts:    d.verdicts(in),
 		RouteCounts: d.services.routeCounts(),
-		Problems:    d.rollback.problems(),
+		Problems:    append(d.rollback.problems(), d.ownerProblems()...),
 		Undecided:   undecided || !d.services.known,
 		Memory:      d.memory,
 	}
@@ -173,7 +181,8 @@ func (d *Decider) replan(in Inputs) {
 	d.rollback.limitSessions(p.sessions)
 	p.vips = VIPs(p.inForce.Advertisements, in.Config.Node, *in.Host, p.sessions)
 	p.sets = RouteSets(p.inForce.Advertisements, in.Config.Node)
-	p.uplinks = Uplinks(in.Host, p.sessions)
+	p.subnets, p.nextHop = ethernetSubnets(in.Host), nextHopOf(in.Config.Node, in.Host)
+	p.uplinks = Uplinks(in.Host, p.sessions, slices.Collect(maps.Keys(d.ownership.links))...)
 	p.ownAddresses = OwnAddresses(in.Config.Node, in.Host, p.uplinks)
 	if in.Phase == Stopped {
 		for i := range p.sessions {

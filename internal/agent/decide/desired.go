@@ -109,6 +109,8 @@ type Verdict struct {
 	// Served is the version of the advertisement that the routes and checks follow. It is
 	// nil if the node has nothing to do with the advertisement.
 	Served *spec.Advertisement
+	// Ownership is nil unless the traffic can arrive without BGP.
+	Ownership *Ownership
 	// PassesTo are the siblings that get the new connections, as indexes into Siblings.Nodes.
 	PassesTo []int
 	// Held lists Service addresses that the node holds back.
@@ -121,6 +123,8 @@ type Memory struct {
 	BootstrapReady bool
 	// Proven has the static VIPs whose checks have passed since the node booted, in order.
 	Proven []netip.Addr
+	// Terms has the static VIPs that the node owns, each with its term.
+	Terms  map[netip.Addr]uint32
 	Peers  *PeerMemory
 	Routes *RouteMemory
 }

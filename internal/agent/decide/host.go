@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -61,6 +62,8 @@ type Link struct {
 	Index    int
 	Up       bool
 	Loopback bool
+	// MAC is zero unless the link is Ethernet, and uses ARP.
+	MAC MAC
 	// Ports names the NICs whose place this Open vSwitch bridge has taken. A peer on one of them is found here.
 	Ports []string
 	// Addrs are the usable addresses with their prefix lengths, best source first.
@@ -83,6 +86,11 @@ type Link struct {
 	// Reach is how much of IPv4 the main table routes through this link.
 	Reach Reach
 }
+
+// MAC is an Ethernet address.
+type MAC [6]byte
+
+func (m MAC) String() string { return net.HardwareAddr(m[:]).String() }
 
 // Reach grades a set of addresses by how far it goes beyond a link.
 type Reach int
@@ -127,9 +135,27 @@ func (h Host) Primary(is4 bool) netip.Addr {
 
 // Has reports whether addr is one of the host's own addresses.
 func (h Host) Has(addr netip.Addr) bool {
-	return slices.ContainsFunc(h.Links, func(l Link) bool {
-		return l.find(func(p netip.Prefix) bool { return p.Addr() == addr }).IsValid()
-	})
+	return slices.ContainsFunc(h.Links, func(l Link) bool { return l.has(addr) })
+}
+
+// linkWith returns the link that has an address, or a zero Link if there is none.
+func (h Host) linkWith(addr netip.Addr) Link {
+	if i := slices.IndexFunc(h.Links, func(l Link) bool { return l.has(addr) }); i >= 0 {
+		return h.Links[i]
+	}
+	return Link{}
+}
+
+func (l Link) has(addr netip.Addr) bool {
+	return l.find(func(p netip.Prefix) bool { return p.Addr() == addr }).IsValid()
+}
+
+// Source returns the address from which the node asks its neighbours about addr. It is invalid if the link has none.
+func (l Link) Source(addr netip.Addr) netip.Addr {
+	if addr.Is6() {
+		return l.find(func(p netip.Prefix) bool { return p.Addr().Is6() && p.Addr() != addr })
+	}
+	return l.find(func(p netip.Prefix) bool { return p.Contains(addr) && p.Addr() != addr })
 }
 
 // Subnets lists the host's subnets, for a person to compare with the peers.

@@ -24,7 +24,7 @@ type served struct {
 	// checks, leave and why are from the last decision. The last says why the state is not Announced.
 	checks     CheckResult
 	leave, why reason.Why
-	// heldAt is the last decision at which the node had the address.
+	// heldAt is the last decision at which the node had the address, or drew its traffic as the owner.
 	heldAt time.Time
 	// awaitsRules is true while the route waits for the packet rules, until rulesDue at the latest.
 	awaitsRules bool
@@ -129,15 +129,15 @@ func (d *Decider) checks() map[spec.Check]bool {
 func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
 	common := vip.Input{Delivered: in.Announced.Delivered >= d.revision, Bootstrap: d.start.Bootstrap}
 	connected := d.connected(in.Announced)
-	advance := func(s *served, input vip.Input, unreliable reason.Why) {
+	advance := func(s *served, input vip.Input, attached bool, unreliable reason.Why) {
 		s.checks, s.leave = d.health(s, in.Health), s.mustLeave(in)
 		if s.adv == nil && incomplete && in.Phase < Stopping {
 			s.leave = reason.Why{}
 		}
 		input.Health, input.Leave, input.Unreliable = s.checks.Health, !s.leave.OK(), !unreliable.OK()
 		input.MayReturn = s.leave.Reason == reason.NodeDrained && !in.Config.Node.Deleted || s.leave.Reason == reason.Suspended
-		// With no session, there is no traffic to wait for.
-		if s.adv != nil && (connected || !input.Leave) {
+		// With no session or link, there is no traffic to wait for.
+		if s.adv != nil && (connected || attached || !input.Leave) {
 			input.DrainTime = s.adv.DrainTime
 		}
 		before := s.State
@@ -154,10 +154,11 @@ func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
 	for addr, s := range d.vips {
 		input := common
 		input.Fabric, input.Siblings = in.Health.Fabric[addr], in.Siblings.state(GroupOf(addr))
-		if s.HoldsAddress {
+		input.StillDraws = d.ownership.drawsTraffic(addr, in.Config.Node.Name)
+		if s.HoldsAddress || input.StillDraws {
 			s.heldAt = in.Now
 		}
-		advance(s, input, reason.Why{})
+		advance(s, input, d.ownership.attached(addr), reason.Why{})
 		s.awaitsRules = d.awaitsRules(addr, s, in)
 		undecided = undecided || s.awaitsRules
 	}
@@ -166,7 +167,7 @@ func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
 		if in.Services.Proxy.Stale && !s.adv.PodCIDRs {
 			unreliable = in.Services.Proxy.Why
 		}
-		advance(s, common, unreliable)
+		advance(s, common, len(d.services.inSubnets) > 0, unreliable)
 	}
 	maps.DeleteFunc(d.vips, func(_ netip.Addr, s *served) bool { return s.finished() })
 	maps.DeleteFunc(d.sets, func(_ string, s *served) bool { return s.finished() })
@@ -207,7 +208,7 @@ func (s *served) mustLeave(in Inputs) reason.Why {
 func (d *Decider) addresses() map[netip.Addr]bool {
 	addresses := make(map[netip.Addr]bool, len(d.vips))
 	for addr, s := range d.vips {
-		if s.HoldsAddress {
+		if s.HoldsAddress && d.ownership.mayHold(addr) {
 			addresses[addr] = true
 		}
 	}

@@ -48,6 +48,10 @@ type serviceRoutes struct {
 	proxy        ProxyState
 	routed       bool // Some advertisement announces the Service networks.
 
+	// inSubnets has the Services' addresses that are in one of the ethernet subnets, and so need an owner.
+	ethernet  subnets
+	inSubnets map[netip.Addr]bool
+
 	offers map[netip.Addr][]Offer // Those that the node can honour.
 	counts map[family]int
 	held   map[netip.Addr]*heldAddress
@@ -86,6 +90,7 @@ func newServiceRoutes(c *clock, start Start) *serviceRoutes {
 		clock: c, started: start.Now, hasAPI: start.HasAPI,
 		inheritance: inherit(start),
 		catalog:     service.NewCatalog(),
+		inSubnets:   map[netip.Addr]bool{},
 		offers:      map[netip.Addr][]Offer{},
 		counts:      map[family]int{},
 		held:        map[netip.Addr]*heldAddress{},
@@ -97,6 +102,10 @@ func newServiceRoutes(c *clock, start Start) *serviceRoutes {
 // replan takes in a new plan, and excludes from it what this agent cannot follow.
 func (r *serviceRoutes) replan(p *plan) {
 	r.node, r.subnets = p.config.Node, subnetsOf(p.host)
+	if !slices.EqualFunc(r.ethernet, p.subnets, func(a, b subnet) bool { return a.Prefix == b.Prefix }) {
+		r.touchAll()
+	}
+	r.ethernet = p.subnets
 	r.advertisements, r.replanned = p.inForce.Advertisements, true
 	r.nodeIP = cmp.Or(r.node.IP, p.host.Primary(true), p.host.Primary(false))
 	r.routed = slices.ContainsFunc(p.sets, func(set RouteSet) bool { return set.ServiceCIDRs })
@@ -194,7 +203,7 @@ func (r *serviceRoutes) servesServiceCIDRs() bool {
 func (r *serviceRoutes) touchAll() {
 	r.guardStale = true
 	for _, addresses := range []func(func(netip.Addr) bool){
-		r.catalog.Addresses(), maps.Keys(r.previous.Services), maps.Keys(r.held), maps.Keys(r.offers),
+		r.catalog.Addresses(), maps.Keys(r.previous.Services), maps.Keys(r.held), maps.Keys(r.offers), maps.Keys(r.inSubnets),
 	} {
 		for addr := range addresses {
 			r.dirty[addr] = true
@@ -216,6 +225,10 @@ func (r *serviceRoutes) judgeSome() map[netip.Prefix][]announce.Intent {
 			r.judgeFromMemory(addr)
 		}
 		changes[hostPrefix(addr)] = r.intents(hostPrefix(addr))
+		delete(r.inSubnets, addr)
+		if _, near := r.ethernet.find(addr); near && (r.catalog.Has(addr) || r.offers[addr] != nil) {
+			r.inSubnets[addr] = true
+		}
 	}
 	r.dirty = map[netip.Addr]bool{} // A map that was once large stays slow to range over.
 	return changes

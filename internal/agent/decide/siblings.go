@@ -9,6 +9,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/agent/announce"
+	"anyvip.dev/anyvip/internal/agent/decide/owner"
 	"anyvip.dev/anyvip/internal/agent/decide/vip"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
@@ -66,12 +67,16 @@ type Membership struct {
 	// Addresses are the node's own. The tunnel has the IP family of the first.
 	Addresses []netip.Addr
 	Roles     map[Group]Role
-	Edit      Edit
+	// Bids are for the addresses that need an owner. Each has the Group of its own address.
+	Bids map[Group]owner.Bid
+	Edit Edit
 	// Seeds are the addresses of nodes that may be siblings.
 	Seeds []netip.Addr
 	// VIPs are greeted through the Uplinks, since whoever answers there is a sibling.
 	VIPs    []netip.Addr
 	Uplinks []Link
+	// Segments are the links on which every neighbour is greeted, since a VIP there may have no owner to answer.
+	Segments []Link
 }
 
 // Siblings is what a node knows of its siblings.
@@ -92,8 +97,9 @@ type Sibling struct {
 	Address   netip.Addr
 	Addresses []netip.Addr
 	Tunnel    TunnelState
-	// Heard is true if its messages are recent, and Edit is from the last.
+	// Heard is true if its messages are recent. Edit is from the last, and so are Bids while it is heard.
 	Heard  bool
+	Bids   map[Group]owner.Bid
 	Edit   Edit
 	Status v1alpha1.SiblingStatus
 }
@@ -125,7 +131,7 @@ type Passing struct {
 	Loading bool
 	// Searching is true while the node may have siblings that it does not know yet.
 	Searching bool
-	// Returning is true while the node has no session, and just after. A sibling that does not answer may then be well.
+	// Returning is true while the node seems to be cut off, and just after. A sibling that does not answer may then be well.
 	Returning bool
 	// Local is one of the node's addresses, and gives the tunnel's IP family. If it is invalid, nothing is passed.
 	Local netip.Addr
@@ -134,6 +140,8 @@ type Passing struct {
 	Siblings *Siblings
 	// Static has the static VIPs.
 	Static map[netip.Addr]Welcome
+	// Sharers has the siblings that share an address's new connections with this node, as indexes into Siblings.Nodes.
+	Sharers map[netip.Addr][]int
 	// Held has those that are on the host.
 	Held map[netip.Addr]bool
 	// Services is nil if their packets are left alone. The node takes the new connections
@@ -199,6 +207,11 @@ func (p *Passing) TakesService(addr netip.Addr) bool {
 	return slices.ContainsFunc(p.Intents.Get(hostPrefix(addr)), func(i announce.Intent) bool { return i.Step == announce.Normal })
 }
 
+// isolated reports whether the node has several siblings and hears none, so that it is probably the one which is cut off.
+func (s *Siblings) isolated() bool {
+	return len(s.Nodes) > 1 && !slices.ContainsFunc(s.Nodes, func(sibling Sibling) bool { return sibling.Heard })
+}
+
 func (s *Siblings) state(group Group) vip.Siblings {
 	view, known := s.Groups[group]
 	switch {
@@ -222,15 +235,20 @@ func (d *Decider) membership(in Inputs) Membership {
 	}
 	m := Membership{
 		Name: in.Config.Node.Name, Keys: config.Keys, Addresses: d.plan.ownAddresses, Uplinks: d.plan.uplinks,
-		Roles: map[Group]Role{}, Seeds: slices.Clone(config.Addresses), Edit: d.rollback.edit,
+		Roles: map[Group]Role{}, Seeds: slices.Clone(config.Addresses), Edit: d.rollback.edit, Bids: d.ownership.bids,
 	}
-	routed := d.connected(in.Announced) || !d.clock.reached(d.start.Now.Add(resumeTime))
-	join := func(group Group, s *served) {
+	for _, link := range m.Uplinks {
+		if _, ok := d.ownership.links[link.Index]; ok {
+			m.Segments = append(m.Segments, link)
+		}
+	}
+	connected := d.connected(in.Announced) || !d.clock.reached(d.start.Now.Add(resumeTime))
+	join := func(group Group, s *served, routed, mayTake bool) {
 		// A bootstrap machine's own API counts here, whatever else it announces the VIP for.
 		checks := in.Health.worst(s.adv.Checks)
 		role := Role{
 			Announces: s.healthy(checks) && routed && s.State != v1alpha1.VIPDraining && s.State != v1alpha1.VIPLastResort,
-			Takes:     s.healthy(checks) && !checks.InDoubt,
+			Takes:     s.healthy(checks) && !checks.InDoubt && mayTake,
 			Rank:      uint8(s.adv.Rank(m.Name)),
 		}
 		if other, ok := m.Roles[group]; !ok || !other.Takes {
@@ -241,8 +259,10 @@ func (d *Decider) membership(in Inputs) Membership {
 	for _, v := range d.plan.vips {
 		// A node whose backend has never been ready, such as a worker with no router, is no sibling.
 		if s := d.vips[v.Address]; s.belongsTo(v.Advertisement) && (s.Proven() || s.checks.Health == vip.Pending) {
-			join(GroupOf(v.Address), s)
-			m.VIPs = append(m.VIPs, v.Address)
+			join(GroupOf(v.Address), s, connected || d.ownership.attached(v.Address), d.ownership.mayHold(v.Address))
+			if !d.ownership.attached(v.Address) {
+				m.VIPs = append(m.VIPs, v.Address)
+			}
 		}
 	}
 	// A VIP that has left the configuration has connections until it has drained.
@@ -252,8 +272,8 @@ func (d *Decider) membership(in Inputs) Membership {
 		}
 	}
 	for _, adv := range d.services.sets {
-		if adv.Services != nil && d.passesServices(in) {
-			join(ServicesGroup, d.sets[adv.Name])
+		if passes, owned := d.passesServices(in), len(d.services.inSubnets) > 0; adv.Services != nil && (passes || owned) {
+			join(ServicesGroup, d.sets[adv.Name], connected || owned, passes)
 		}
 	}
 	slices.SortFunc(m.Seeds, netip.Addr.Compare)
@@ -276,21 +296,21 @@ func (d *Decider) passing(in Inputs, m Membership, loading bool) Passing {
 		p.Searching = p.Searching || !in.Siblings.Searched[group]
 	}
 	p.Loading = p.Loading || p.Searching
-	if connected := d.connected(in.Announced); !connected {
+	if !d.connected(in.Announced) && (!d.ownership.anyAttached() || in.Siblings.isolated()) {
 		d.connectedAt = time.Time{}
 	} else if d.connectedAt.IsZero() {
 		d.connectedAt = in.Now
 	}
 	p.Returning = d.connectedAt.IsZero() || !d.clock.reached(d.connectedAt.Add(returnTime))
 	p.Local, p.Siblings, p.Static = m.Addresses[0], in.Siblings, map[netip.Addr]Welcome{}
-	p.Held = d.addresses()
+	p.Held, p.Sharers = d.addresses(), d.ownership.sharers
 	for _, link := range m.Uplinks {
 		p.Uplinks = append(p.Uplinks, link.Index)
 	}
 	for addr, s := range d.vips {
-		if s.HoldsAddress {
+		if p.Held[addr] {
 			p.Static[addr] = s.welcome(addr, in)
-		} else if !d.clock.reached(s.heldAt.Add(passAfterRelease)) {
+		} else if s.HoldsAddress || !d.clock.reached(s.heldAt.Add(passAfterRelease)) {
 			p.Static[addr] = TakesNone
 		}
 	}
@@ -313,12 +333,13 @@ func (d *Decider) whyNotPassing(in Inputs) reason.Why {
 	return reason.Why{}
 }
 
-// Uplinks returns the links on which the switches send a node its clients' packets.
-func Uplinks(host *Host, sessions []Session) (links []Link) {
+// Uplinks returns the links on which the switches send a node its clients' packets. Those
+// with the further indexes are among them.
+func Uplinks(host *Host, sessions []Session, further ...int) (links []Link) {
 	routed := slices.ContainsFunc(sessions, func(s Session) bool { return s.Link.Index == 0 })
 	for _, link := range host.Links {
 		hasSession := slices.ContainsFunc(sessions, func(s Session) bool { return s.Link.Index == link.Index })
-		if hasSession || routed && (link.Reach == ReachDefault || len(link.Gateways) > 0) {
+		if hasSession || slices.Contains(further, link.Index) || routed && (link.Reach == ReachDefault || len(link.Gateways) > 0) {
 			links = append(links, link)
 		}
 	}

@@ -16,7 +16,7 @@ func (d *Decider) verdicts(in Inputs) []Verdict {
 	unlistedVIPs := maps.Clone(d.vips)
 	for _, v := range d.plan.vips {
 		if s := d.vips[v.Address]; s.belongsTo(v.Advertisement) {
-			verdicts = append(verdicts, s.addressVerdict(v.Advertisement, v.Address, in))
+			verdicts = append(verdicts, d.addressVerdict(s, v.Advertisement, v.Address, in))
 			delete(unlistedVIPs, v.Address)
 		} else {
 			verdicts = append(verdicts, excluded(v.Advertisement, v.Address.String(), v.Excluded))
@@ -24,21 +24,21 @@ func (d *Decider) verdicts(in Inputs) []Verdict {
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(unlistedVIPs), netip.Addr.Compare) {
 		if s := d.vips[addr]; s.adv != nil {
-			verdicts = append(verdicts, s.addressVerdict(s.adv, addr, in))
+			verdicts = append(verdicts, d.addressVerdict(s, s.adv, addr, in))
 		}
 	}
 
 	unlistedSets := maps.Clone(d.sets)
 	for _, set := range d.plan.sets {
 		if s := d.sets[set.Name]; s != nil {
-			verdicts = append(verdicts, d.services.verdicts(set.Advertisement, s, in.Host)...)
+			verdicts = append(verdicts, d.setVerdicts(set.Advertisement, s, in.Host)...)
 			delete(unlistedSets, set.Name)
 		} else {
 			verdicts = append(verdicts, excluded(set.Advertisement, "", set.Excluded))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(unlistedSets)) {
-		verdicts = append(verdicts, d.services.verdicts(d.sets[name].adv, d.sets[name], in.Host)...)
+		verdicts = append(verdicts, d.setVerdicts(d.sets[name].adv, d.sets[name], in.Host)...)
 	}
 	return verdicts
 }
@@ -58,7 +58,7 @@ func (s *served) verdict(adv *spec.Advertisement, address string, is4 bool, bloc
 	return v
 }
 
-func (s *served) addressVerdict(adv *spec.Advertisement, addr netip.Addr, in Inputs) Verdict {
+func (d *Decider) addressVerdict(s *served, adv *spec.Advertisement, addr netip.Addr, in Inputs) Verdict {
 	var blocked reason.Why
 	if missing := in.Missing[addr]; missing != nil {
 		blocked = reason.Because(reason.HostNetworkError, "%v", missing)
@@ -69,10 +69,29 @@ func (s *served) addressVerdict(adv *spec.Advertisement, addr netip.Addr, in Inp
 	if v.State == v1alpha1.VIPLastResort {
 		v.Why.Message += "; announced as a last resort, since no ready server answers on the VIP"
 	}
-	if s.HoldsAddress && !s.healthy(s.checks) {
+	v.Ownership = d.ownershipOf(addr)
+	if (s.HoldsAddress || d.ownership.drawsTraffic(addr, in.Config.Node.Name)) && !s.healthy(s.checks) {
 		v.PassesTo = in.Siblings.Groups[GroupOf(addr)].Takers
 	}
 	return v
+}
+
+// setVerdicts adds to a RouteSet's verdicts what the node knows of how its Services' traffic arrives.
+func (d *Decider) setVerdicts(adv *spec.Advertisement, s *served, host *Host) []Verdict {
+	verdicts := d.services.verdicts(adv, s, host)
+	if s.adv.Services == nil {
+		return verdicts
+	}
+	for i, v := range verdicts {
+		verdicts[i].Ownership = d.serviceOwnership(adv.Name, v.IPv4)
+	}
+	held := slices.Clip(verdicts[0].Held)
+	faults := d.unowned(adv.Name)
+	for _, addr := range slices.SortedFunc(maps.Keys(faults), netip.Addr.Compare) {
+		held = append(held, v1alpha1.HeldAddress{Address: addr.String(), Reason: faults[addr].Reason, Message: faults[addr].Message})
+	}
+	verdicts[0].Held = held[:min(len(held), v1alpha1.MaxHeld)]
+	return verdicts
 }
 
 // verdicts has an entry for each network of a RouteSet, or for each IP family of its Services.

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"anyvip.dev/anyvip/internal/reason"
@@ -46,9 +47,13 @@ func inUse(host Host, sessions []Session) map[netip.Addr]string {
 	uses := map[netip.Addr]string{}
 	for _, l := range host.Links {
 		for _, p := range l.Addrs {
-			// Other VIP managers add single addresses, and may do so beside us during a move.
-			if !p.IsSingleIP() {
-				uses[p.Addr()] = "this node's own address on " + l.Name
+			// Other VIP managers add single addresses, or further ones in a subnet, and may do so beside us during a move.
+			if p.IsSingleIP() || l.find(func(first netip.Prefix) bool { return first.Masked() == p.Masked() }) != p.Addr() {
+				continue
+			}
+			uses[p.Addr()] = "this node's own address on " + l.Name
+			if p.Addr().Is4() && p.Bits() < 31 {
+				uses[netipx.PrefixLastIP(p)] = "the broadcast address of " + l.Name
 			}
 		}
 		for _, gw := range l.Gateways {

@@ -39,9 +39,10 @@ type localState struct {
 	Drain string `json:"drain,omitempty"`
 	// BootstrapReady is true once a bootstrap machine's own API has been ready.
 	BootstrapReady bool `json:"bootstrapReady,omitempty"`
-	// Proven has the static VIPs whose checks have passed during the boot that Boot names.
-	Proven []netip.Addr `json:"proven,omitempty"`
-	Boot   string       `json:"boot,omitempty"`
+	// Proven and Terms are those of decide.Memory, and hold only during the boot that Boot names.
+	Proven []netip.Addr          `json:"proven,omitempty"`
+	Terms  map[netip.Addr]uint32 `json:"terms,omitempty"`
+	Boot   string                `json:"boot,omitempty"`
 }
 
 // New returns an Engine that goes on from start, and from what the state folder has.
@@ -56,9 +57,9 @@ func New(parts Parts, start decide.Start) *Engine {
 		routes = &decide.RouteMemory{} // The API has it all, and the next save mends the file.
 	}
 	if e.local.Boot != statedir.BootID() {
-		e.local.Proven = nil
+		e.local.Proven, e.local.Terms = nil, nil
 	}
-	start.Memory = decide.Memory{BootstrapReady: e.local.BootstrapReady, Proven: e.local.Proven, Peers: peers, Routes: e.Services.Recall(routes)}
+	start.Memory = decide.Memory{BootstrapReady: e.local.BootstrapReady, Proven: e.local.Proven, Terms: e.local.Terms, Peers: peers, Routes: e.Services.Recall(routes)}
 	e.decider = decide.New(start)
 	return e
 }
@@ -74,6 +75,9 @@ type Signals struct {
 // Run returns once the node has been handed over, or drained for good.
 func (e *Engine) Run(signals Signals) (handedOver bool, err error) {
 	e.loop(signals)
+	for _, claimer := range e.Claimers {
+		defer claimer.Close()
+	}
 	defer e.Monitor.Set(decide.Probes{})
 	defer e.Services.Set(decide.ServiceWatch{})
 	if e.phase == decide.HandingOver {
@@ -132,12 +136,21 @@ func (e *Engine) gather() decide.Inputs {
 		LocalDrain: e.local.Drain,
 		Missing:    e.missing,
 		Health:     e.Monitor.Health(),
-		Announced:  e.Announcer.Announced(),
+		Announced:  e.announced(),
 		Services:   e.Services.News(),
 		Siblings:   e.Mesh.Siblings(),
 		Rules:      e.Passer.Rules(),
 		Now:        time.Now(),
 	}
+}
+
+func (e *Engine) announced() decide.Announced {
+	announced := e.Announcer.Announced()
+	announced.Claims = map[netip.Addr]decide.ClaimState{}
+	for _, claimer := range e.Claimers {
+		maps.Copy(announced.Claims, claimer.Claimed())
+	}
+	return announced
 }
 
 // reconcile decides and applies once. Addresses go on before their routes go out, and come off
@@ -156,6 +169,9 @@ func (e *Engine) reconcile() decide.Desired {
 	e.Mesh.Set(desired.Membership)
 	e.Passer.Set(desired.Passing)
 	e.Announcer.Set(desired.Announcements)
+	for _, claimer := range e.Claimers {
+		claimer.Set(desired.Announcements)
+	}
 	e.Monitor.Set(desired.Probes)
 	e.Services.Set(desired.Services)
 	e.record(in, desired, applied)
@@ -170,8 +186,9 @@ func (e *Engine) record(in decide.Inputs, desired decide.Desired, applied decide
 		e.save(statedir.LocalFile, e.local)
 	}
 	// A file that cannot be read may hold a drain, so it stays until somebody decides on that.
-	if !slices.Equal(memory.Proven, e.local.Proven) && e.unreadable[statedir.LocalFile] == nil {
-		e.local.Proven, e.local.Boot = memory.Proven, statedir.BootID()
+	same := slices.Equal(memory.Proven, e.local.Proven) && maps.Equal(memory.Terms, e.local.Terms)
+	if !same && e.unreadable[statedir.LocalFile] == nil {
+		e.local.Proven, e.local.Terms, e.local.Boot = memory.Proven, memory.Terms, statedir.BootID()
 		e.save(statedir.LocalFile, e.local)
 	}
 	if memory.Peers != e.stored.Peers {

@@ -88,8 +88,10 @@ func inWorld(t *testing.T, test func(*world)) {
 func (w *world) start() {
 	signal := wake.New()
 	w.reporter = report.New(func(*v1alpha1.NodeStatus) {}, nil, signal.Send)
-	w.Engine = New(Parts{signal, fakeSource{w}, fakeNetwork{w}, fakeAnnouncer{w}, fakeMonitor{w}, noServices{}, fakeMesh{w}, fakePasser{w}, fakeStore{w}, w.reporter},
-		decide.Start{Now: time.Now(), Network: decide.Network{Addresses: w.addresses}})
+	w.Engine = New(Parts{
+		Wake: signal, Source: fakeSource{w}, Network: fakeNetwork{w}, Announcer: fakeAnnouncer{w}, Monitor: fakeMonitor{w},
+		Services: noServices{}, Mesh: fakeMesh{w}, Passer: fakePasser{w}, Store: fakeStore{w}, Reporter: w.reporter,
+	}, decide.Start{Now: time.Now(), Network: decide.Network{Addresses: w.addresses}})
 	w.stop, w.hurry, w.ended = make(chan struct{}), make(chan struct{}), make(chan ending, 1)
 	go func() {
 		handedOver, err := w.Run(Signals{w.stop, w.hurry, func() bool { return w.agentWaits }})

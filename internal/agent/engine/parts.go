@@ -17,6 +17,7 @@ type Parts struct {
 	Source    Source
 	Network   Network
 	Announcer Announcer
+	Claimers  []Claimer
 	Monitor   Monitor
 	Services  Services
 	Mesh      Mesh

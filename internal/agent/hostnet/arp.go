@@ -13,19 +13,32 @@ import (
 	"anyvip.dev/anyvip/internal/agent/decide"
 )
 
-const arpIgnore = "arp_ignore"
+const arpIgnore, arpAnnounce = "arp_ignore", "arp_announce"
 
-// arpSettings keep VIPs out of ARP. Each is changed only from Linux's default of 0.
+// arpSetting is one change to a link.
+type arpSetting struct {
+	// key names the change in the record of what was changed.
+	key, name string
+	id        int // IPV4_DEVCONF_* in linux/ip.h
+	from, to  uint32
+}
+
+// arpSettings keep the kernel from speaking for VIPs in ARP. Each is changed only from a value that would let it.
 //
 // Linux applies the greater of a link's value and that for "all", but a greater arp_ignore is not
 // stricter. So a link's setting is taken back once another program, such as kube-proxy, sets "all".
-var arpSettings = []struct {
-	name  string
-	id    int // IPV4_DEVCONF_* in linux/ip.h
-	value uint32
-}{
-	{arpIgnore, 19, 3},      // do not answer for addresses of host scope; all others as before
-	{"arp_announce", 18, 2}, // ask from the link's own address, whatever a packet's source
+var arpSettings = []arpSetting{
+	// Do not answer for addresses of host scope, and for all others as before.
+	{arpIgnore, arpIgnore, 19, 0, 3},
+	// Ask from the link's own address, whatever a packet's source. With 1, a VIP in the link's subnet would do.
+	{arpAnnounce, arpAnnounce, 18, 0, 2},
+	{"from_1", arpAnnounce, 18, 1, 2},
+}
+
+// appliesTo reports whether a link has the value that s changes, and needs the change.
+func (s arpSetting) appliesTo(link string) bool {
+	inForce := ipv4Setting(link, s.name)
+	return ownIPv4Setting(link, s.name) == int(s.from) && (inForce == 0 || s.name == arpAnnounce && inForce == 1)
 }
 
 // arpGuard remembers which links' settings it changed. It keeps a copy in the VIP
@@ -48,15 +61,15 @@ func (g *arpGuard) yield(link netlink.Link, host decide.Host) (err error) {
 	g.recall(link)
 	for _, s := range arpSettings {
 		all := ownIPv4Setting("all", s.name)
-		g.changed[s.name] = slices.DeleteFunc(g.changed[s.name], func(index int) bool {
+		g.changed[s.key] = slices.DeleteFunc(g.changed[s.key], func(index int) bool {
 			name := host.Link(index).Name
-			if name == "" || ownIPv4Setting(name, s.name) != int(s.value) {
+			if name == "" || ownIPv4Setting(name, s.name) != int(s.to) {
 				return true
 			}
 			if s.name != arpIgnore || all == 0 {
 				return false
 			}
-			undoErr := setIPv4Setting(index, s.id, 0)
+			undoErr := setIPv4Setting(index, s.id, s.from)
 			err = errors.Join(err, undoErr)
 			return undoErr == nil
 		})
@@ -70,13 +83,13 @@ func (g *arpGuard) guard(link netlink.Link, host decide.Host) error {
 	}
 	for _, s := range arpSettings {
 		for _, l := range host.Links {
-			if !l.SharesSubnet() || ipv4Setting(l.Name, s.name) != 0 {
+			if !l.SharesSubnet() || !s.appliesTo(l.Name) {
 				continue
 			}
-			if !slices.Contains(g.changed[s.name], l.Index) {
-				g.changed[s.name] = append(g.changed[s.name], l.Index)
+			if !slices.Contains(g.changed[s.key], l.Index) {
+				g.changed[s.key] = append(g.changed[s.key], l.Index)
 			}
-			if err := setIPv4Setting(l.Index, s.id, s.value); err != nil {
+			if err := setIPv4Setting(l.Index, s.id, s.to); err != nil {
 				return fmt.Errorf("set %s on %s: %w", s.name, l.Name, err)
 			}
 		}
@@ -96,8 +109,8 @@ func (g *arpGuard) store(link netlink.Link) error {
 func (g *arpGuard) release(link netlink.Link) (err error) {
 	g.recall(link)
 	for _, s := range arpSettings {
-		for _, index := range g.changed[s.name] {
-			err = errors.Join(err, setIPv4Setting(index, s.id, 0))
+		for _, index := range g.changed[s.key] {
+			err = errors.Join(err, setIPv4Setting(index, s.id, s.from))
 		}
 	}
 	clear(g.changed)

@@ -39,6 +39,7 @@ func Read() (decide.Host, error) {
 				Index:    a.Index,
 				Up:       a.RawFlags&unix.IFF_UP != 0 && a.RawFlags&unix.IFF_LOWER_UP != 0,
 				Loopback: a.RawFlags&unix.IFF_LOOPBACK != 0,
+				MAC:      ethernetAddress(a),
 			})
 			mac := cmp.Or(a.PermHWAddr.String(), a.HardwareAddr.String())
 			if link.Type() == "device" && mac != "" {
@@ -67,6 +68,13 @@ func Read() (decide.Host, error) {
 	addReversePaths(host.Links, routes, vips, true)
 	addReversePaths(host.Links, routes, vips, false)
 	return host, nil
+}
+
+func ethernetAddress(link *netlink.LinkAttrs) (mac decide.MAC) {
+	if link.EncapType == "ether" && link.RawFlags&unix.IFF_NOARP == 0 {
+		copy(mac[:], link.HardwareAddr)
+	}
+	return mac
 }
 
 func addAddrs(links map[int]*decide.Link, addrs []netlink.Addr) {

@@ -60,13 +60,22 @@ func (d description) vipStatus(v decide.Verdict) v1alpha1.VIPStatus {
 	if v.State != v1alpha1.VIPWithdrawn {
 		var whyNone reason.Why
 		peers, whyNone = d.carriers(v)
-		if peers == nil {
+		if v.Ownership != nil {
+			whyNone = v.Ownership.Why
+		}
+		if peers == nil && !whyNone.OK() {
 			v.State, v.Why = v1alpha1.VIPWithdrawn, whyNone
 		}
 	}
 	status := v1alpha1.VIPStatus{
 		Advertisement: v.Advertisement.Name, Generation: v.Advertisement.Generation, PodNetwork: v.Advertisement.PodCIDRs,
 		Address: v.Address, State: v.State, Reason: v.Why.Reason, Message: v.Why.Message, Peers: peers, Held: v.Held,
+	}
+	if v.Ownership != nil {
+		status.Owner = v.Ownership.Owner
+		for _, subnet := range v.Ownership.Subnets {
+			status.Subnets = append(status.Subnets, subnet.String())
+		}
 	}
 	for _, i := range v.PassesTo[:min(len(v.PassesTo), 3)] {
 		status.PassesTo = append(status.PassesTo, d.Inputs.Siblings.Nodes[i].Status.Name)

@@ -78,7 +78,7 @@ func (m *Mesh) Set(own decide.Membership) {
 }
 
 func sameMembership(a, b decide.Membership) bool {
-	return maps.Equal(a.Roles, b.Roles) && a.Edit == b.Edit && slices.Equal(a.VIPs, b.VIPs) && !mustSearchAgain(a, b)
+	return maps.Equal(a.Roles, b.Roles) && maps.Equal(a.Bids, b.Bids) && a.Edit == b.Edit && slices.Equal(a.VIPs, b.VIPs) && !mustSearchAgain(a, b)
 }
 
 // step passes an event to the roster, or else has it send what is due.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/decide/owner"
 )
 
 // Limits on what a message holds.
@@ -34,8 +35,10 @@ type message struct {
 	Name      string       `json:"name"`
 	Addresses []netip.Addr `json:"addresses"`
 	// Roles has five bytes for each group: see packRoles. A node that leaves has none.
-	Roles []byte      `json:"roles,omitempty"`
-	Edit  decide.Edit `json:"edit,omitzero"`
+	Roles []byte `json:"roles,omitempty"`
+	// Bids has nine bytes for each address that needs an owner: see packBids.
+	Bids []byte      `json:"bids,omitempty"`
+	Edit decide.Edit `json:"edit,omitzero"`
 	// Others are addresses of the sender's other siblings.
 	Others []netip.Addr `json:"others,omitempty"`
 	// Test asks for one answer on each of the two ports, and for nothing else.
@@ -85,6 +88,29 @@ func sharedRoles(packed []byte, own map[decide.Group]decide.Role) map[decide.Gro
 	return roles
 }
 
+const bidSize = 9
+
+// packBids writes each bid as four bytes of group, four of term, and one that has the
+// fitness and the stage in two bits each, followed by the rank.
+func packBids(bids map[decide.Group]owner.Bid) (packed []byte) {
+	for _, group := range slices.Sorted(maps.Keys(bids)) {
+		bid := bids[group]
+		packed = binary.BigEndian.AppendUint32(packed, uint32(group))
+		packed = binary.BigEndian.AppendUint32(packed, bid.Term)
+		packed = append(packed, byte(bid.Fitness)<<6|byte(bid.Stage)<<4|bid.Rank)
+	}
+	return packed
+}
+
+func unpackBids(packed []byte) map[decide.Group]owner.Bid {
+	bids := map[decide.Group]owner.Bid{}
+	for entry := range slices.Chunk(packed, bidSize) {
+		group, term, flags := binary.BigEndian.Uint32(entry), binary.BigEndian.Uint32(entry[4:]), entry[8]
+		bids[decide.Group(group)] = owner.Bid{Fitness: owner.Fitness(flags >> 6), Stage: owner.Stage(flags >> 4 & 3), Rank: flags & 0xf, Term: term}
+	}
+	return bids
+}
+
 var errMalformed = errors.New("the message is malformed")
 
 func parseMessage(data []byte) (message, error) {
@@ -95,7 +121,7 @@ func parseMessage(data []byte) (message, error) {
 	unroutable := func(addr netip.Addr) bool { return !addr.IsGlobalUnicast() || addr.Zone() != "" || addr.Is4In6() }
 	isUnicast := m.From[0]&1 == 0 && m.From != decide.NodeID{}
 	switch {
-	case !isUnicast, m.Stamp.Process == 0, len(m.Name) > maxNameLength, len(m.Roles)%roleSize != 0,
+	case !isUnicast, m.Stamp.Process == 0, len(m.Name) > maxNameLength, len(m.Roles)%roleSize != 0, len(m.Bids)%bidSize != 0,
 		len(m.Addresses) == 0, len(m.Addresses) > maxAddresses, len(m.Others) > maxSiblings,
 		slices.ContainsFunc(m.Addresses, unroutable), slices.ContainsFunc(m.Others, unroutable):
 		return message{}, errMalformed

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/decide/owner"
 )
 
 const (
@@ -31,8 +32,8 @@ const (
 // transport sends datagrams, without waiting. Any may be lost.
 type transport interface {
 	send(to netip.AddrPort, datagram []byte)
-	// sendThrough sends to a VIP's message port by way of a link, even if the node has that VIP.
-	sendThrough(link decide.Link, vip netip.Addr, datagram []byte)
+	// sendThrough sends to the message port of a VIP, or of all neighbours, by way of a link. It does so even if the node has that VIP.
+	sendThrough(link decide.Link, to netip.Addr, datagram []byte)
 }
 
 // roster is the protocol: who the siblings are, and what to send to whom. It has no sockets and
@@ -43,9 +44,10 @@ type roster struct {
 	now   time.Duration
 	stamp stamp // The last that was sent.
 
-	own   decide.Membership
-	roles []byte // own.Roles, packed.
-	keys  []*key
+	own decide.Membership
+	// roles and bids are those of own, packed.
+	roles, bids []byte
+	keys        []*key
 
 	members map[decide.NodeID]*member
 	search
@@ -61,6 +63,8 @@ type member struct {
 	// packedRoles are all of its roles, and roles those for the groups that this node has too.
 	packedRoles []byte
 	roles       map[decide.Group]decide.Role
+	packedBids  []byte
+	bids        map[decide.Group]owner.Bid
 	edit        decide.Edit
 	// left is true if it shares no group. It is kept for a while, so that its old messages stay old.
 	left bool
@@ -105,11 +109,11 @@ func (r *roster) set(own decide.Membership) {
 	if mustSearchAgain(old, own) {
 		r.beginSearch()
 	}
-	roles := packRoles(own.Roles)
-	if bytes.Equal(roles, r.roles) && old.Edit == own.Edit && slices.Equal(old.Addresses, own.Addresses) && slices.Equal(old.Keys, own.Keys) {
+	roles, bids := packRoles(own.Roles), packBids(own.Bids)
+	if bytes.Equal(roles, r.roles) && bytes.Equal(bids, r.bids) && old.Edit == own.Edit && slices.Equal(old.Addresses, own.Addresses) && slices.Equal(old.Keys, own.Keys) {
 		return
 	}
-	r.roles, r.changed = roles, true
+	r.roles, r.bids, r.changed = roles, bids, true
 	for _, m := range r.siblings() {
 		// A sibling must hear that the last shared group has gone, and so this comes first.
 		r.tell(m, nil)
@@ -143,7 +147,7 @@ func (r *roster) heartbeatInterval() time.Duration {
 // compose returns a new message from this node.
 func (r *roster) compose(echo stamp, others []netip.Addr) message {
 	r.stamp.Clock = max(r.stamp.Clock+1, r.now)
-	return message{From: r.id, Stamp: r.stamp, Echo: echo, Name: r.own.Name, Addresses: r.own.Addresses, Roles: r.roles, Edit: r.own.Edit, Others: others}
+	return message{From: r.id, Stamp: r.stamp, Echo: echo, Name: r.own.Name, Addresses: r.own.Addresses, Roles: r.roles, Bids: r.bids, Edit: r.own.Edit, Others: others}
 }
 
 // tell sends a member a message: at all its addresses and with all keys, unless it is known which work.
@@ -209,6 +213,9 @@ func (r *roster) accept(m *member, msg message, k *key, source netip.Addr) {
 		m.Name, m.Addresses = msg.Name, msg.Addresses
 		r.setRoles(m, msg.Roles)
 	}
+	if !bytes.Equal(m.packedBids, msg.Bids) {
+		m.packedBids, m.bids, r.changed = msg.Bids, unpackBids(msg.Bids), true
+	}
 	r.changed = r.changed || m.edit != msg.Edit
 	m.edit = msg.Edit
 	m.key, m.stamp, m.heardAt, m.heard = k, msg.Stamp, r.now, true
@@ -258,7 +265,7 @@ func (r *roster) advance() time.Duration {
 			r.probe(m)
 		}
 		// A sibling whose tunnel and messages stop together is dead, long before its heartbeats would show it.
-		died := m.proven && m.state() == decide.TunnelDown && m.heardAt < m.answeredAt+m.probeInterval+2*tick
+		died := m.proven && m.state() == decide.TunnelDown && !m.outlivesTunnel()
 		if m.heard && (died || r.now-m.heardAt > 7*interval/2) {
 			m.heard, r.changed = false, true
 		}
@@ -278,6 +285,6 @@ func (r *roster) advance() time.Duration {
 // leave tells the siblings that this node has no more groups.
 func (r *roster) leave() {
 	own := r.own
-	own.Roles = nil
+	own.Roles, own.Bids = nil, nil
 	r.set(own)
 }

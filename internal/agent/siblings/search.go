@@ -71,7 +71,7 @@ func mustSearchAgain(old, own decide.Membership) bool {
 	}
 	sameWayOut := func(a, b decide.Link) bool { return a.Index == b.Index && a.Up == b.Up && a.Reach == b.Reach }
 	return !slices.Equal(old.Keys, own.Keys) || !slices.Equal(old.Addresses, own.Addresses) || !slices.Equal(old.Seeds, own.Seeds) ||
-		!slices.EqualFunc(old.Uplinks, own.Uplinks, sameWayOut)
+		!slices.EqualFunc(old.Uplinks, own.Uplinks, sameWayOut) || len(old.Segments) != len(own.Segments)
 }
 
 func (r *roster) beginSearch() {
@@ -110,6 +110,13 @@ func (r *roster) advanceSearch() time.Duration {
 	return r.roundAt
 }
 
+// greeting is only ever answered, and never believed, so it needs no bids.
+func (r *roster) greeting() message {
+	greeting := r.compose(stamp{}, nil)
+	greeting.Bids = nil
+	return greeting
+}
+
 func (r *roster) greetAll() {
 	maps.DeleteFunc(r.greeted, func(_ netip.Addr, until time.Duration) bool { return r.now >= until })
 	count := len(r.challenged)
@@ -118,7 +125,7 @@ func (r *roster) greetAll() {
 
 	known := r.knownAddresses()
 	for _, k := range r.keys {
-		greeting := k.seal(r.compose(stamp{}, nil))
+		greeting := k.seal(r.greeting())
 		for _, seed := range portion(r.own.Seeds, r.rounds, seedsPerRound) {
 			if !known[seed] {
 				r.send(messagePort(seed), greeting)
@@ -129,8 +136,18 @@ func (r *roster) greetAll() {
 				r.sendThrough(link, vip, greeting)
 			}
 		}
+		for _, link := range r.own.Segments {
+			r.sendThrough(link, allNeighbours(r.own.Addresses[0].Is4()), greeting)
+		}
 	}
 	r.rounds++
+}
+
+func allNeighbours(is4 bool) netip.Addr {
+	if is4 {
+		return netip.AddrFrom4([4]byte{255, 255, 255, 255})
+	}
+	return netip.IPv6LinkLocalAllNodes()
 }
 
 // portion returns the part of a list that one round has. Successive rounds cover it all.
@@ -169,7 +186,7 @@ func (r *roster) greetUnknown(addresses []netip.Addr) {
 		}
 		r.greeted[addr] = r.now + aloneRound
 		for _, k := range r.keys {
-			r.send(messagePort(addr), k.seal(r.compose(stamp{}, nil)))
+			r.send(messagePort(addr), k.seal(r.greeting()))
 		}
 	}
 }
@@ -202,7 +219,7 @@ func (r *roster) answerTest(msg message, k *key) {
 		return
 	}
 	answer := r.compose(msg.Stamp, nil)
-	answer.Roles = nil
+	answer.Roles, answer.Bids = nil, nil
 	for _, port := range []uint16{v1alpha1.SiblingMessagePort, v1alpha1.SiblingTunnelPort} {
 		r.send(netip.AddrPortFrom(msg.Addresses[0], port), k.seal(answer))
 	}

@@ -100,15 +100,15 @@ func write(conn *net.UDPConn, to netip.AddrPort, datagram []byte) {
 	_, _ = conn.WriteToUDPAddrPort(datagram, to)
 }
 
-func (*sockets) sendThrough(link decide.Link, vip netip.Addr, datagram []byte) {
+func (*sockets) sendThrough(link decide.Link, to netip.Addr, datagram []byte) {
 	// Without a source address of its own, an IPv6 datagram would have the VIP's.
 	var source netip.Addr
-	if i := slices.IndexFunc(link.Addrs, func(p netip.Prefix) bool { return p.Addr().Is4() == vip.Is4() && p.Addr().IsGlobalUnicast() }); i >= 0 {
+	if i := slices.IndexFunc(link.Addrs, func(p netip.Prefix) bool { return p.Addr().Is4() == to.Is4() && p.Addr().IsGlobalUnicast() }); i >= 0 {
 		source = link.Addrs[i].Addr()
 	}
 	conn, err := listen(netip.AddrPortFrom(source, 0), func(fd int) error { return syscall.BindToDevice(fd, link.Name) })
 	if err == nil {
-		write(conn, messagePort(vip), datagram)
+		write(conn, messagePort(to), datagram)
 		conn.Close()
 	}
 }

@@ -42,7 +42,11 @@ func (r *roster) view() *decide.Siblings {
 			}
 			view.Groups[group] = g
 		}
-		view.Nodes = append(view.Nodes, decide.Sibling{ID: m.ID, Address: m.address, Addresses: m.Addresses, Tunnel: m.state(), Heard: m.heard, Edit: m.edit, Status: status})
+		sibling := decide.Sibling{ID: m.ID, Address: m.address, Addresses: m.Addresses, Tunnel: m.state(), Heard: m.heard, Edit: m.edit, Status: status}
+		if m.heard {
+			sibling.Bids = m.bids
+		}
+		view.Nodes = append(view.Nodes, sibling)
 	}
 	return view
 }

@@ -37,6 +37,9 @@ const (
 	settleHealthy = 2 * time.Second
 	settleSick    = 200 * time.Millisecond
 
+	// maxOvertime bounds how long a drain may outlast its time. RFC 4271 lets a switch hold back a change of route for 30 s.
+	maxOvertime = 35 * time.Second
+
 	// firstStepUnready shortens the first step of a drain, since the backend may be failing requests.
 	firstStepUnready = 150 * time.Millisecond
 )
@@ -52,6 +55,8 @@ type Input struct {
 	// MayReturn is true if the node is told to leave for a while only, as by a drain.
 	MayReturn bool
 	Siblings  Siblings
+	// StillDraws is true if the network is known to send the traffic here, however the route is lowered.
+	StillDraws bool
 	// Delivered is true if the switches have all that was sent since the last change of state.
 	Delivered bool
 	// Fabric is the latest finding since ProbesFabric became true.
@@ -127,7 +132,7 @@ func (m *Machine) Advance(now time.Time, in Input) time.Time {
 		m.advanceServing(now, in)
 	case m.State == v1alpha1.VIPDraining:
 		// A backend that is passing again waits out its hold-down here.
-		if in.Health == Refused || returnAt.IsZero() && !now.Before(m.deadline) {
+		if in.Health == Refused || returnAt.IsZero() && !now.Before(m.drainEnd(in)) {
 			m.endDrain(now, in)
 		}
 	case m.State == v1alpha1.VIPLastResort:
@@ -142,12 +147,20 @@ func (m *Machine) Advance(now time.Time, in Input) time.Time {
 	if m.State != v1alpha1.VIPAnnounced {
 		m.Step, nextStep = m.drain.Step(now)
 	}
-	for _, t := range []time.Time{m.deadline, nextStep, returnAt} {
+	for _, t := range []time.Time{m.deadline, m.drainEnd(in), nextStep, returnAt} {
 		if t.After(now) && (wake.IsZero() || t.Before(wake)) {
 			wake = t
 		}
 	}
 	return wake
+}
+
+// drainEnd is when a drain ends. If a sibling could have the traffic, the drain waits for a slow network to send it there.
+func (m *Machine) drainEnd(in Input) time.Time {
+	if m.State == v1alpha1.VIPDraining && in.StillDraws && in.Siblings == SiblingAnnounces {
+		return m.deadline.Add(maxOvertime)
+	}
+	return m.deadline
 }
 
 func (m *Machine) advanceServing(now time.Time, in Input) {

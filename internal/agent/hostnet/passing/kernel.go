@@ -120,7 +120,7 @@ func (k *kernel) install(want *decide.Passing, renew bool) error {
 			return err
 		}
 	}
-	chains, err := k.commit(want, l, sets, renew)
+	chains, err := k.commit(want, l, sets, changes{fresh: fresh, rules: rewrite, lease: fresh || renew})
 	if err != nil {
 		return fmt.Errorf("set the nftables rules: %w", err)
 	}
@@ -146,18 +146,20 @@ func (k *kernel) install(want *decide.Passing, renew bool) error {
 	return k.conn.Flush()
 }
 
+// changes says which parts of the tables to replace.
+type changes struct{ fresh, rules, lease bool }
+
 // commit changes the tables in one transaction, and returns the chains that are then in use.
-func (k *kernel) commit(want *decide.Passing, l *layout, sets addressSets, renew bool) (chains []*nftables.Chain, err error) {
-	fresh, newRules := k.layout == nil, l != k.layout
+func (k *kernel) commit(want *decide.Passing, l *layout, sets addressSets, replace changes) (chains []*nftables.Chain, err error) {
 	for _, f := range families() {
 		t := newTable(k.conn, f)
-		if fresh {
+		if replace.fresh {
 			t.create()
 		}
-		if fresh || renew {
+		if replace.lease {
 			t.renewLease()
 		}
-		if fresh || !slices.Equal(want.Uplinks, k.want.Uplinks) {
+		if replace.fresh || !slices.Equal(want.Uplinks, k.want.Uplinks) {
 			links := [][]byte{native(uint32(l.tunnel))}
 			for _, index := range want.Uplinks {
 				links = append(links, native(uint32(index)))
@@ -169,16 +171,16 @@ func (k *kernel) commit(want *decide.Passing, l *layout, sets addressSets, renew
 				t.change(name, k.sets[name], content)
 			}
 		}
-		if !fresh && slices.ContainsFunc(k.layout.reachable, func(id decide.NodeID) bool { return !slices.Contains(l.reachable, id) }) {
+		if !replace.fresh && slices.ContainsFunc(k.layout.reachable, func(id decide.NodeID) bool { return !slices.Contains(l.reachable, id) }) {
 			t.fill(owners) // The connections of the remaining siblings are asked for again.
 		}
-		if newRules {
+		if replace.rules {
 			t.replaceRules(l)
 			chains = slices.AppendSeq(chains, maps.Values(t.chains))
 		}
 		err = errors.Join(err, t.err)
 	}
-	if !newRules {
+	if !replace.rules {
 		chains = k.chains
 	}
 	if err != nil {

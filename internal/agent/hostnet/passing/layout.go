@@ -19,14 +19,16 @@ type layout struct {
 	// offers lists the static VIPs by the siblings that take their new connections.
 	offers        map[idList][]netip.Addr
 	serviceTakers idList
+	// shares lists the addresses by the siblings that share their new connections with this node.
+	shares map[idList][]netip.Addr
 }
 
 // idList is a list of IDs in a form that can be a map's key.
 type idList string
 
-func listOf(siblings *decide.Siblings, group decide.Group) idList {
+func listOf(siblings *decide.Siblings, indexes []int) idList {
 	var list []byte
-	for _, i := range siblings.Groups[group].Takers {
+	for _, i := range indexes {
 		list = append(list, siblings.Nodes[i].ID[:]...)
 	}
 	return idList(list)
@@ -40,7 +42,7 @@ func (l idList) ids() (ids []decide.NodeID) {
 }
 
 func layOut(want *decide.Passing, tunnel, mtu int) *layout {
-	l := &layout{tunnel: tunnel, mtu: mtu, unsure: want.Searching, offers: map[idList][]netip.Addr{}}
+	l := &layout{tunnel: tunnel, mtu: mtu, unsure: want.Searching, offers: map[idList][]netip.Addr{}, shares: map[idList][]netip.Addr{}}
 	for _, sibling := range want.Siblings.Nodes {
 		l.siblings = append(l.siblings, sibling.ID)
 		switch sibling.Tunnel {
@@ -53,12 +55,16 @@ func layOut(want *decide.Passing, tunnel, mtu int) *layout {
 		}
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(want.Static), netip.Addr.Compare) {
-		if takers := listOf(want.Siblings, decide.GroupOf(addr)); takers != "" {
+		if takers := listOf(want.Siblings, want.Siblings.Groups[decide.GroupOf(addr)].Takers); takers != "" {
 			l.offers[takers] = append(l.offers[takers], addr)
 		}
 	}
+	for _, addr := range slices.SortedFunc(maps.Keys(want.Sharers), netip.Addr.Compare) {
+		sharers := listOf(want.Siblings, want.Sharers[addr])
+		l.shares[sharers] = append(l.shares[sharers], addr)
+	}
 	if want.Services != nil {
-		l.serviceTakers = listOf(want.Siblings, decide.ServicesGroup)
+		l.serviceTakers = listOf(want.Siblings, want.Siblings.Groups[decide.ServicesGroup].Takers)
 	}
 	return l
 }

@@ -71,7 +71,7 @@ func (p *Passer) Set(want decide.Passing) {
 	p.last = want
 	same := want.Loading == last.Loading && want.Searching == last.Searching && want.Returning == last.Returning && want.Local == last.Local &&
 		slices.Equal(want.Uplinks, last.Uplinks) && maps.Equal(want.Static, last.Static) && maps.Equal(want.Held, last.Held) &&
-		want.Siblings == last.Siblings && want.Services == last.Services && want.Intents == last.Intents
+		maps.EqualFunc(want.Sharers, last.Sharers, slices.Equal) && want.Siblings == last.Siblings && want.Services == last.Services && want.Intents == last.Intents
 	if !same {
 		p.wanted.Store(new(want))
 		p.wake.Send()

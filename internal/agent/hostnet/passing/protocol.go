@@ -18,6 +18,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/rawip"
 )
 
 // kind says what a packet in the tunnel is for. It is carried in the packet's TTL or hop limit.
@@ -60,25 +61,8 @@ func nextHop(id decide.NodeID, is4 bool) netip.Addr {
 // Probe returns a datagram for a sibling's tunnel port. It asks about a UDP packet to
 // TunnelAddress. The sibling's kernel refuses that, and so the payload comes back to the message port.
 func Probe(from, to decide.NodeID, payload []byte) []byte {
-	const ipHeader, udpHeader, udp = 20, 8, 17
-	be := binary.BigEndian
-	packet := be.AppendUint16([]byte{0x45, 0}, uint16(ipHeader+udpHeader+len(payload)))
-	packet = append(packet, 0, 0, 0, 0, ask.ttl(), udp, 0, 0)
-	packet = slices.Concat(packet, nextHop(to, true).AsSlice(), TunnelAddress.AsSlice())
-	be.PutUint16(packet[10:], checksum(packet))
-	for _, field := range []int{v1alpha1.SiblingMessagePort, v1alpha1.SiblingMessagePort, udpHeader + len(payload), 0} {
-		packet = be.AppendUint16(packet, uint16(field))
-	}
-	vxlan := be.AppendUint32([]byte{0x08, 0, 0, 0}, vni<<8)
-	return slices.Concat(vxlan, to[:], from[:], []byte{0x08, 0x00}, packet, payload)
-}
-
-// checksum is that of RFC 1071, for a header of even length.
-func checksum(header []byte) uint16 {
-	var sum uint32
-	for word := range slices.Chunk(header, 2) {
-		sum += uint32(binary.BigEndian.Uint16(word))
-	}
-	sum = sum>>16 + sum&0xffff
-	return ^uint16(sum + sum>>16)
+	source := netip.AddrPortFrom(nextHop(to, true), v1alpha1.SiblingMessagePort)
+	packet := rawip.UDP(source, netip.AddrPortFrom(TunnelAddress, v1alpha1.SiblingMessagePort), ask.ttl(), payload)
+	vxlan := binary.BigEndian.AppendUint32([]byte{0x08, 0, 0, 0}, vni<<8)
+	return slices.Concat(vxlan, to[:], from[:], []byte{0x08, 0x00}, packet)
 }

@@ -44,6 +44,7 @@ func (t *table) writeRules(l *layout) {
 	t.fromSiblings(l)
 	t.asking(l)
 	t.offering(l)
+	t.sharing(l)
 	t.passReversePathFilter(l)
 
 	// A passed packet must fit in the tunnel, so clients are told to send smaller ones.
@@ -90,7 +91,7 @@ func (t *table) ifOwn(chain string, own, foreign step) {
 // newConnections decides who gets a SYN.
 func (t *table) newConnections(l *layout) {
 	t.rule("opening", isTCP, t.forget())
-	t.rule("opening", t.destination(), in(serving), accept)
+	t.rule("opening", t.destination(), in(serving), goTo("taking"))
 	t.rule("opening", t.destination(), in(static), isLocal(true), goTo("not_serving"))
 	t.rule("opening", goTo("offer"))
 	// A connection that would reach a listener here meets the host's firewall first. A backend
@@ -110,8 +111,8 @@ func (t *table) newConnections(l *layout) {
 	t.rule("translated_new", hasSocket, goTo("port_reused"))
 	t.ifListening("port_reused", accept, goTo("decline"))
 
-	t.rule("admitted_new", t.destination(), in(serving), hasSocket, accept)
 	t.rule("admitted_new", cameBy(l.tunnel), hasSocket, accept)
+	t.rule("admitted_new", t.destination(), in(serving), hasSocket, goTo("share"))
 	t.rule("admitted_new", goTo("decline"))
 	t.rule("decline", cameBy(l.tunnel), goTo("refuse"))
 	t.rule("decline", goTo("offer"))
@@ -200,15 +201,7 @@ func (t *table) asking(l *layout) {
 // offering sends a new connection to one of the siblings that say they take them.
 func (t *table) offering(l *layout) {
 	t.rule("offer", notLeased, accept)
-	for i, takers := range slices.Sorted(maps.Keys(l.offers)) {
-		chain, addresses := fmt.Sprint("offer_", i), slices.DeleteFunc(slices.Clone(l.offers[takers]), t.otherFamily)
-		for some := range slices.Chunk(addresses, elementsPerMessage) {
-			t.rule("offer", t.destination(), t.oneOf(some), goTo(chain))
-		}
-		if len(addresses) > 0 {
-			t.offerTo(chain, takers.ids())
-		}
-	}
+	t.sortBy("offer", l.offers, t.offerTo)
 	if l.serviceTakers != "" {
 		t.rule("offer", t.destination(), notIn(static), goTo("offer_services"))
 		t.offerTo("offer_services", l.serviceTakers.ids())
@@ -217,8 +210,47 @@ func (t *table) offering(l *layout) {
 }
 
 func (t *table) offerTo(chain string, takers []decide.NodeID) {
-	// A SYN that is sent again goes to the same sibling.
-	t.rule(chain, count(offered), t.mark(offer), t.spread(len(takers), func(i int) string { return siblingChain(takers[i]) }))
+	t.offerShares(chain, takers, len(takers))
+}
+
+// offerShares gives each of the takers one of so many shares of the new connections.
+func (t *table) offerShares(chain string, takers []decide.NodeID, shares int) {
+	var keys [][]byte
+	for i := range takers {
+		keys = append(keys, native(uint32(i)))
+	}
+	chainOf := func(i int) string { return siblingChain(takers[i]) }
+	t.rule(chain, count(offered), t.mark(offer), t.shareOf(shares), t.branch(nftables.TypeMark, keys, chainOf))
+}
+
+// sharing spreads the new connections of the addresses whose traffic all comes to one node. Those
+// that would reach a listener here meet the host's firewall first.
+func (t *table) sharing(l *layout) {
+	if len(l.shares) == 0 {
+		t.rule("taking", accept)
+	} else {
+		t.rule("taking", t.destination(), notIn(static), goTo("share"))
+		t.ifListening("taking", accept, goTo("share"))
+	}
+	t.rule("share", notLeased, accept)
+	t.sortBy("share", l.shares, func(chain string, sharers []decide.NodeID) {
+		own := len(sharers)
+		t.rule(chain, t.shareOf(own+1), equals(native(uint32(own))), accept)
+		t.offerShares(chain, sharers, own+1)
+	})
+}
+
+// sortBy leads from a chain to one for each list of siblings, by a packet's destination. It has write fill those.
+func (t *table) sortBy(from string, lists map[idList][]netip.Addr, write func(chain string, siblings []decide.NodeID)) {
+	for i, list := range slices.Sorted(maps.Keys(lists)) {
+		chain, addresses := fmt.Sprint(from, "_", i), slices.DeleteFunc(slices.Clone(lists[list]), t.otherFamily)
+		for some := range slices.Chunk(addresses, elementsPerMessage) {
+			t.rule(from, t.destination(), t.oneOf(some), goTo(chain))
+		}
+		if len(addresses) > 0 {
+			write(chain, list.ids())
+		}
+	}
 }
 
 func (t *table) otherFamily(addr netip.Addr) bool { return addr.Is4() != t.is4 }

@@ -215,15 +215,11 @@ func (t *table) dispatch(ids []decide.NodeID, chainOf func(i int) string) step {
 	return t.branch(nftables.TypeEtherAddr, keys, chainOf)
 }
 
-// spread goes to one of n chains, by a hash of the connection.
-func (t *table) spread(n int, chainOf func(i int) string) step {
-	var keys [][]byte
-	for i := range n {
-		keys = append(keys, native(uint32(i)))
-	}
+// shareOf loads a number below n, by a hash of the connection. A SYN that is sent again gets the same one.
+func (t *table) shareOf(n int) step {
 	hash := &expr.Hash{
 		SourceRegister: first, DestRegister: first, Length: 2*t.addressType.Bytes + 8,
 		Modulus: uint32(n), Seed: vni, Type: expr.HashTypeJenkins,
 	}
-	return steps(isTCP, t.connection(), step{hash}, t.branch(nftables.TypeMark, keys, chainOf))
+	return steps(isTCP, t.connection(), step{hash})
 }
