@@ -70,8 +70,8 @@ func (r *Reporter) recordVIPs(last, vips []v1alpha1.VIPStatus, now metav1.Time) 
 			v.Since = now
 			r.transitions.WithLabelValues(v.Advertisement, string(v.State)).Inc()
 		}
-		if old.State != v.State || old.Reason != v.Reason {
-			log(levelOf(v.Reason), "vip", v.Reason, v.Message, "advertisement", v.Advertisement, "address", v.Address, "state", string(v.State))
+		if old.State != v.State || old.Reason != v.Reason || old.Owner != v.Owner {
+			log(levelOf(v.Reason), "vip", v.Reason, v.Message, "advertisement", v.Advertisement, "address", v.Address, "state", string(v.State), "owner", v.Owner)
 		}
 	}
 }
