@@ -17,11 +17,11 @@ var (
 		"A Secret or key that is in use has gone. Its last value stays in force, but a new node would lack it.",
 		"Create the Secret again, or remove the reference to it.")
 	RolledBack = nodeProblems.define("RolledBack", Fault,
-		"An edit to a peer cost the node its last session.",
-		"The edit cost the node its last session, so it uses the earlier version. Correct the edit, or make the same change on the switch.")
+		"An edit to a peer cost the node its session with that peer.",
+		"The edit cost the node a session, so it uses the earlier version. Correct the edit, or make the same change on the switch.")
 	EditHeld = nodeProblems.define("EditHeld", Fault,
-		"An edit to a peer has harmed a sibling, or would reset the last node of a VIP. This node keeps the version that works.",
-		"Correct the edit, or make the same change on the switch. To insist on one node, drain it or restart its agent.")
+		"An edit to a peer has harmed a sibling, or would take the last node from a VIP. This node keeps the version that works.",
+		"Correct the edit, or make the same change on the switch. To insist on one node, drain it with --force, and then undrain it.")
 	APIUnreachable = nodeProblems.define("APIUnreachable", Fault,
 		"The agent cannot reach the API, so its objects may be stale. Announcing goes on. The message has the API's error.",
 		"The agent announces from the objects it last saw. Restore its way to the API server, and it catches up.")

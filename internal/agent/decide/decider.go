@@ -34,7 +34,6 @@ type Decider struct {
 	clock    clock
 	memory   Memory
 	rollback rollback
-	roles    map[Group]Role // Those of the last decision.
 
 	// connectedAt is since when the node has had a session or, with no BGP, a link to its siblings. It is zero while it has none.
 	connectedAt time.Time
@@ -96,7 +95,7 @@ func New(start Start) *Decider {
 		start:     start,
 		memory:    Memory{BootstrapReady: start.Memory.BootstrapReady, Proven: start.Memory.Proven, Terms: start.Memory.Terms},
 		ownership: ownership{links: map[int]time.Time{}, inherited: maps.Clone(start.Memory.Terms)},
-		rollback:  rollback{PeerMemory: *start.Memory.Peers},
+		rollback:  newRollback(*start.Memory.Peers),
 		vips:      map[netip.Addr]*served{},
 		sets:      map[string]*served{},
 		defaults:  [2]defaultRoute{{true, start.Network.Default4}, {false, start.Network.Default6}},
@@ -120,13 +119,12 @@ func (d *Decider) Decide(in Inputs) Desired {
 	changes := d.services.update(in, d.sets, loading)
 	d.updateIntents(in, changes)
 	d.chooseOwners(in, loading)
-	d.followSessions(in.Announced)
+	d.followSessions(in)
 	if memory := d.services.toRemember(in.Phase); memory != nil {
 		d.memory.Routes = memory
 	}
 
 	membership := d.membership(in)
-	d.roles = membership.Roles
 	desired := Desired{
 		Network: Network{
 			Addresses:  d.addresses(),
@@ -166,10 +164,7 @@ func (d *Decider) Decide(in Inputs) Desired {
 
 func (d *Decider) replan(in Inputs) {
 	if in.Config != d.plan.config {
-		d.rollback.setLatest(in.Now, in.Config.PeerObjects, in.Config.Secrets)
-	}
-	if d.rollback.takeTurn(&d.clock, in.Config.Node.Name, d.roles, in.Siblings) {
-		d.outdated = true
+		d.rollback.setLatest(in.Now, in.Config)
 	}
 	standInEnded := d.services.endStandIn()
 	if in.Config == d.plan.config && in.Host == d.plan.host && !d.outdated && !standInEnded && in.Phase != Stopped {
@@ -226,20 +221,20 @@ func (d *Decider) updateIntents(in Inputs, changes map[netip.Prefix][]announce.I
 	d.intents = d.intents.With(changes)
 }
 
-// followSessions rolls back an edit that has cost the node its sessions, or tries it again.
-func (d *Decider) followSessions(announced Announced) {
+// followSessions takes the edits to peers a step further, by what has become of the sessions.
+func (d *Decider) followSessions(in Inputs) {
 	var sessions []v1alpha1.SessionStatus
 	for _, s := range d.plan.sessions {
-		sessions = append(sessions, s.Status(announced.Of(s)))
+		sessions = append(sessions, s.Status(in.Announced.Of(s)))
 	}
-	changed, wake := d.rollback.observe(d.clock.now, sessions)
-	d.clock.wakeAt(wake)
-	dropped := d.rollback.followRollout(&d.clock, sessions)
-	if d.rollback.awaitsDeadPeer() {
-		d.clock.wakeAt(d.clock.now)
-	}
-	if learned := d.rollback.learnLimits(d.plan.sessions, announced); changed || dropped || learned {
+	switched := d.rollback.observe(&d.clock, sessions)
+	// An agent that is leaving could not see a turn through.
+	tookTurn := in.Phase == Running && d.rollback.takeTurn(&d.clock, d.situation(in))
+	learned := d.rollback.learnLimits(d.plan.sessions, in.Announced)
+	if d.rollback.remember() || learned {
 		d.memory.Peers = new(d.rollback.PeerMemory)
+	}
+	if switched || tookTurn || learned {
 		d.planAgain()
 	}
 }

@@ -47,7 +47,7 @@ const (
 // Config is the configuration in force: the files with the API's objects laid over them.
 type Config struct {
 	spec.Config
-	// PeerObjects are the peers as they were written.
+	// PeerObjects are the Peers as they were written, in the same order.
 	PeerObjects []v1alpha1.BGPPeer
 	Node        Node
 	Siblings    SiblingConfig

@@ -1,12 +1,10 @@
 package decide
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -18,186 +16,244 @@ import (
 const (
 	// proveAfter is how long a session must last for its peer's version to count as working.
 	proveAfter = 2 * time.Second
-	// firstTrial is how long an edit may leave the node with no session. If the old
-	// version has none either, the two take turns of laterTrial.
+	// firstTrial is how long an edit may leave a peer with no session. If the old
+	// version has none either, the two alternate, for laterTrial each.
 	firstTrial = 10 * time.Second
 	laterTrial = 4 * time.Second
 )
 
-// peerVersion is a BGPPeer with the password that it had.
-type peerVersion struct {
-	Object   v1alpha1.BGPPeer `json:"object"`
-	Password []byte           `json:"password,omitempty"`
-}
-
-func versionOf(obj v1alpha1.BGPPeer, secrets spec.Secrets) peerVersion {
-	v := peerVersion{Object: v1alpha1.BGPPeer{Spec: obj.Spec}}
-	v.Object.Name, v.Object.Labels, v.Object.Generation = obj.Name, obj.Labels, obj.Generation
-	if ref := obj.Spec.PasswordSecretRef; ref != nil {
-		v.Password = secrets[ref.Name][ref.Key]
-	}
-	return v
-}
-
-func (v peerVersion) fingerprint() string {
-	data, _ := json.Marshal([]any{v.Object.Name, v.Object.Spec, v.Password}) // all are plain data
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:8])
-}
-
-// essentials leaves out the settings that have no part in opening a session.
-func (v peerVersion) essentials() peerVersion {
-	s := &v.Object.Spec
-	s.KeepaliveTime, s.MED, s.MaxPrefixes, s.AcceptDefaultRoute = "", nil, nil, false
-	if s.BFD == nil || s.BFD.Enabled == nil || *s.BFD.Enabled {
-		s.BFD = nil // Only turning BFD off matters, to a peer in strict mode.
-	}
-	return v
-}
-
 // PeerMemory is what an agent has learned of its peers, and leaves to the next.
 type PeerMemory struct {
 	// Working has the versions that last had sessions.
-	Working statedir.Lenient[peerVersion] `json:"working"`
-	// Undone identifies the edits that are undone now, and Cause says how they failed.
+	Working statedir.Lenient[storedPeer] `json:"working"`
+	// Undone joins the fingerprints of the versions that are rolled back, and Cause says how one of them failed.
 	Undone string `json:"undone,omitempty"`
 	Cause  string `json:"cause,omitempty"`
 	// Limits has the prefix limits that were learned, by peer and address.
 	Limits map[string]PrefixLimit `json:"limits,omitempty"`
 }
 
-// rollback undoes, on this node, an edit to peers that costs it its last session.
-// Deleting a peer is not an edit.
+// rollback chooses, for each peer, between the version that the user wants and the one that last
+// had a session on this node. Deleting a peer is not an edit, and takes effect at once.
 type rollback struct {
 	PeerMemory
 	rollout
-	latest    map[string]peerVersion
-	edits     string // identifies how latest differs from Working
-	switched  time.Time
-	downSince time.Time
-	trial     time.Duration
+	peers map[string]*peerState
+}
+
+// peerStage says which version of a peer is in force, and why.
+type peerStage int
+
+const (
+	// peerSettled has the latest version, and no other to go back to.
+	peerSettled peerStage = iota
+	// peerHeld has the working version until the node's turn comes.
+	peerHeld
+	// peerTrying has the latest version, which has not had a session yet.
+	peerTrying
+	// peerUndone has the working version again, since the latest got no session.
+	peerUndone
+)
+
+// peerState is one peer on this node.
+type peerState struct {
+	// working is nil until a version has had a session.
+	latest, working *peerVersion
+	// removed is true if the latest version does not select this node.
+	removed bool
+	stage   peerStage
+	// switched is when the version in force last changed, and began is when the edit's last turn did.
+	switched, began time.Time
+	trial           time.Duration
+	// tookTurn is true if the present trial has ended a session that worked.
+	tookTurn bool
+	// harm says how the latest version has failed where the working one did not. It is empty if it has not.
+	harm string
+	// blocked says why a held peer's turn does not come.
+	blocked string
+
+	// up counts the established sessions, and proven those that have lasted in the version in force.
+	up, proven int
+	downSince  time.Time
+}
+
+func newRollback(memory PeerMemory) rollback {
+	r := rollback{PeerMemory: memory, peers: map[string]*peerState{}}
+	for _, stored := range memory.Working {
+		if parsed, errs := spec.ParsePeer(&stored.Object); errs == nil {
+			working := newPeerVersion(stored, parsed)
+			r.peers[parsed.Name] = &peerState{latest: working, working: working}
+		}
+	}
+	return r
 }
 
 // setLatest takes the peers as the user wants them.
-func (r *rollback) setLatest(now time.Time, peers []v1alpha1.BGPPeer, secrets spec.Secrets) {
-	r.latest = map[string]peerVersion{}
-	for _, p := range peers {
-		r.latest[p.Name] = versionOf(p, secrets)
+func (r *rollback) setLatest(now time.Time, config *Config) {
+	peers := map[string]*peerState{}
+	for i, obj := range config.PeerObjects {
+		p, parsed := r.peers[obj.Name], config.Peers[i]
+		selected := parsed.Nodes.Matches(config.Node.Labels)
+		if p == nil || p.working == nil || !p.working.parsed.Nodes.Matches(config.Node.Labels) {
+			if !selected {
+				continue
+			}
+			if p == nil || p.working != nil {
+				p = &peerState{}
+			}
+		}
+		peers[obj.Name] = p
+		before, wasRemoved := p.latest, p.removed
+		p.removed = !selected
+		if stored := toStoredPeer(obj, config.Secrets); before == nil || !stored.equal(before.storedPeer) {
+			p.latest = newPeerVersion(stored, parsed)
+		}
+		if before == nil || p.latest.id != before.id || p.removed != wasRemoved {
+			r.beginEdit(now, p)
+		}
 	}
-	edits := r.identifyEdits()
-	if edits != r.edits || r.switched.IsZero() {
-		r.edits, r.switched, r.trial = edits, now, firstTrial
-		r.hold(now)
-	}
-	if r.Undone != edits {
-		r.Undone, r.Cause = "", ""
+	r.peers = peers
+}
+
+// beginEdit holds an edit back only if the working version has a session. Without one, there is nothing to lose.
+func (r *rollback) beginEdit(now time.Time, p *peerState) {
+	p.harm = ""
+	switch {
+	case p.removed:
+		p.enter(now, peerHeld)
+	case p.working == nil || p.latest.id == p.working.id:
+		p.enter(now, peerSettled)
+	case strings.Contains(r.Undone, p.latest.fingerprint):
+		p.harm = r.Cause // The previous agent has tried it.
+		p.enter(now, peerUndone)
+	case p.up > 0 && p.stage != peerTrying:
+		p.enter(now, peerHeld)
+	default:
+		p.beginTrial(now, firstTrial)
 	}
 }
 
-func (r *rollback) identifyEdits() (edits string) {
-	for _, old := range r.edited() {
-		edits += r.latest[old.Object.Name].fingerprint()
-	}
-	return edits
+func (p *peerState) enter(now time.Time, stage peerStage) {
+	p.stage, p.switched, p.trial, p.proven, p.tookTurn, p.blocked = stage, now, laterTrial, 0, false, ""
 }
 
-func (r *rollback) setWorking(versions []peerVersion) {
-	r.Working = versions
-	r.edits = r.identifyEdits()
+func (p *peerState) beginTrial(now time.Time, length time.Duration) {
+	p.enter(now, peerTrying)
+	p.began, p.trial = now, length
 }
 
-// edited returns the working versions of the peers that have since changed in a way that can keep a session from opening.
-func (r *rollback) edited() []peerVersion {
-	return slices.DeleteFunc(slices.Clone(r.Working), func(old peerVersion) bool {
-		latest, ok := r.latest[old.Object.Name]
-		return !ok || latest.essentials().fingerprint() == old.essentials().fingerprint()
-	})
-}
+func (p *peerState) usesWorking() bool { return p.stage == peerHeld || p.stage == peerUndone }
 
 // inForce returns config without the edits that are undone, or that await the node's turn.
 func (r *rollback) inForce(config spec.Config) spec.Config {
-	if r.Undone == "" && len(r.held) == 0 {
-		return config
-	}
-	config.Peers, config.Secrets = slices.Clone(config.Peers), maps.Clone(config.Secrets)
-	for _, old := range r.edited() {
-		if peer, errs := spec.ParsePeer(&old.Object); errs == nil && (r.Undone != "" || r.held[peer.Name]) {
-			// Peers may share a Secret and yet be at different versions of it.
-			if peer.PasswordRef != nil {
-				peer.PasswordRef = &v1alpha1.SecretKeyRef{Name: "the last working password of " + peer.Name, Key: peer.PasswordRef.Key}
-			}
-			config.Peers[slices.IndexFunc(config.Peers, func(p spec.Peer) bool { return p.Name == peer.Name })] = peer
-			if peer.PasswordRef != nil {
-				config.Secrets.Set(*peer.PasswordRef, old.Password)
-			}
+	config.Peers = slices.Clone(config.Peers)
+	for i, peer := range config.Peers {
+		if p := r.peers[peer.Name]; p != nil && p.usesWorking() {
+			config.Peers[i], config.Secrets = p.working.withPassword(config.Secrets)
 		}
 	}
 	return config
 }
 
-// observe takes the sessions' states. It reports whether the PeerMemory
-// changed, and when to call again.
-func (r *rollback) observe(now time.Time, sessions []v1alpha1.SessionStatus) (changed bool, wake time.Time) {
-	var proven []peerVersion
-	cause, up := "it applies to this node no more", false
-	for _, s := range sessions {
-		if s.State != v1alpha1.SessionEstablished {
-			cause = fmt.Sprintf("%s: %s", s.Reason, s.Message)
-			continue
-		}
-		up = true
-		old := slices.IndexFunc(r.Working, func(v peerVersion) bool { return v.Object.Name == s.Peer })
-		at := later(s.Since.Time, r.switched).Add(proveAfter)
-		switch {
-		case r.held[s.Peer] && old >= 0:
-			proven = append(proven, r.Working[old])
-		case now.Before(at):
-			wake = at
-		default:
-			proven = append(proven, r.latest[s.Peer])
-		}
+// observe takes the sessions' states, and reports whether another version of a peer comes into force.
+func (r *rollback) observe(c *clock, sessions []v1alpha1.SessionStatus) (switched bool) {
+	for name, p := range r.peers {
+		usedWorking, provenBefore := p.usesWorking(), p.proven
+		cause := p.countSessions(c, name, sessions)
+		p.advance(c, cause, p.proven < provenBefore)
+		switched = switched || p.usesWorking() != usedWorking
 	}
-	if up {
-		r.downSince = time.Time{}
-		same := slices.EqualFunc(proven, r.Working, func(a, b peerVersion) bool { return a.fingerprint() == b.fingerprint() })
-		if r.Undone != "" || proven == nil || same {
-			return false, wake
-		}
-		r.setWorking(proven)
-		return true, wake
-	}
-
-	if r.downSince.IsZero() {
-		r.downSince = now
-	}
-	if r.edits == "" {
-		return false, time.Time{}
-	}
-	if r.Undone != "" {
-		r.trial = laterTrial
-	}
-	if end := later(r.downSince, r.switched).Add(r.trial); now.Before(end) {
-		return false, end
-	}
-	r.switched = now
-	if r.Undone == "" {
-		r.Undone, r.Cause = r.edits, cause
-	} else {
-		r.Undone, r.Cause = "", ""
-	}
-	return true, now.Add(laterTrial)
+	return switched
 }
 
-func (r *rollback) problems() []v1alpha1.Problem {
-	if r.Undone == "" {
-		return r.heldProblems()
+// countSessions returns why one of the peer's sessions is down.
+func (p *peerState) countSessions(c *clock, name string, sessions []v1alpha1.SessionStatus) (cause string) {
+	cause = "it applies to this node no more"
+	p.up, p.proven = 0, 0
+	for _, s := range sessions {
+		switch {
+		case s.Peer != name:
+		case s.State != v1alpha1.SessionEstablished:
+			cause = fmt.Sprintf("%s: %s", s.Reason, s.Message)
+		default:
+			p.up++
+			if c.reached(later(s.Since.Time, p.switched).Add(proveAfter)) {
+				p.proven++
+			}
+		}
 	}
-	var problems []v1alpha1.Problem
-	for _, old := range r.edited() {
+	if p.up > 0 {
+		p.downSince = time.Time{}
+	} else if p.downSince.IsZero() {
+		p.downSince = c.now
+	}
+	return cause
+}
+
+func (p *peerState) advance(c *clock, cause string, lostSession bool) {
+	trialFailed := func() bool { return p.up == 0 && c.reached(later(p.downSince, p.switched).Add(p.trial)) }
+	switch p.stage {
+	case peerSettled, peerTrying:
+		if p.proven > 0 {
+			p.stage, p.working, p.harm = peerSettled, p.latest, ""
+		} else if p.stage == peerTrying && trialFailed() {
+			if p.tookTurn {
+				p.harm = cause
+			}
+			p.enter(c.now, peerUndone)
+		}
+	case peerHeld:
+		// The switch may just have had its side of the change.
+		if p.up == 0 && !p.removed {
+			p.beginTrial(c.now, laterTrial)
+		}
+	case peerUndone:
+		// The edit deserves a turn if the switch may have been down when it was tried,
+		// or if one of the peer's several switches may have been changed since.
+		if p.proven > 0 && (p.harm == "" || lostSession) {
+			p.stage, p.harm = peerHeld, ""
+		} else if lostSession || trialFailed() {
+			p.enter(c.now, peerTrying)
+		}
+	}
+}
+
+// remember brings the PeerMemory up to date, and reports whether that has changed it.
+func (r *rollback) remember() (changed bool) {
+	var working []storedPeer
+	var undone, cause string
+	for _, name := range r.names() {
+		p := r.peers[name]
+		if p.working != nil {
+			working = append(working, p.working.storedPeer)
+		}
+		if p.stage == peerUndone && p.harm != "" {
+			undone, cause = undone+p.latest.fingerprint, p.harm
+		}
+	}
+	if undone == r.Undone && slices.EqualFunc(working, r.Working, storedPeer.equal) {
+		return false
+	}
+	r.Working, r.Undone, r.Cause = working, undone, cause
+	return true
+}
+
+func (r *rollback) names() []string { return slices.Sorted(maps.Keys(r.peers)) }
+
+func (r *rollback) problems() (problems []v1alpha1.Problem) {
+	for _, name := range r.names() {
+		p := r.peers[name]
+		var why reason.Why
+		switch {
+		case p.stage == peerUndone && p.harm != "":
+			why = reason.Because(reason.RolledBack, "the edit left this node with no session (%s), so the version before it is in force", p.harm)
+		case p.stage == peerHeld && p.blocked != "":
+			why = reason.Because(reason.EditHeld, "the edit is held back, because %s", p.blocked)
+		default:
+			continue
+		}
 		problems = append(problems, v1alpha1.Problem{
-			Reason:  reason.RolledBack,
-			Message: fmt.Sprintf("the edit left this node with no session (%s), so the version before it is in force", r.Cause),
-			Kind:    v1alpha1.KindBGPPeer, Name: old.Object.Name, Generation: r.latest[old.Object.Name].Object.Generation,
+			Reason: why.Reason, Message: why.Message, Kind: v1alpha1.KindBGPPeer, Name: name, Generation: p.latest.Object.Generation,
 		})
 	}
 	return problems

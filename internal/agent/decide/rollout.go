@@ -1,34 +1,29 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
-	"hash/crc32"
-	"maps"
-	"reflect"
 	"slices"
 	"time"
-
-	"anyvip.dev/anyvip/api/v1alpha1"
-	"anyvip.dev/anyvip/internal/reason"
 )
 
 const (
-	// claimTime is how long a node waits after an edit, so that it hears of the siblings that have it too.
+	// claimTime is how long a node says that it wants its turn, so that it hears of the siblings that want one too.
 	claimTime = 300 * time.Millisecond
 	// nodesPerTurn is how many siblings there must be for each further one that tries an edit at the same time.
 	nodesPerTurn = 10
-	// maxEditedPeers bounds the peers that an Edit names.
-	maxEditedPeers = 8
+	// maxHarmful bounds the versions that an Edit names.
+	maxHarmful = 8
 )
 
-// Edit is what a node tells its siblings of an edit to its peers. Agents of different versions meet here.
+// Edit is what a node tells its siblings of the edits to its peers. Agents of different versions meet here.
 type Edit struct {
 	Stage EditStage `json:"stage"`
-	// Peers identifies the new versions that have harmed the node.
-	Peers [maxEditedPeers]uint32 `json:"peers,omitzero"`
+	// Harmful has the ids of the versions that have cost the node a session.
+	Harmful [maxHarmful]uint32 `json:"peers,omitzero"`
 }
 
-// EditStage is how far a node is with an edit. It is empty if no sibling need take it into account.
+// EditStage is how far a node is with an edit. It is empty if no sibling need wait for the node.
 type EditStage string
 
 const (
@@ -36,154 +31,156 @@ const (
 	EditWaiting EditStage = "waiting"
 	// EditTrying is the stage from then until its sessions are back.
 	EditTrying EditStage = "trying"
-	// EditHarmed is the stage of a node whose sessions have not come back.
-	EditHarmed EditStage = "harmed"
 )
 
-// rollout takes an edit to peers through the siblings in turn, and stops at the first that it harms.
-// A peer keeps its working version only while that has a session: without one, there is nothing to lose.
+// rollout takes edits to peers through the siblings in turn, and stops at the first that they harm.
+// A turn is for one peer, so a node with two switches keeps a session throughout.
 type rollout struct {
-	// working has the peers that have a session in their working version.
-	working map[string]bool
-	// held has the edited peers that await the node's turn, and tried those that have had it and are not back.
-	held, tried map[string]bool
-	arrived     time.Time
-	// covered is true if siblings announced all of the node's VIPs when it took its turn.
-	covered bool
-	// blocked says why the turn does not come.
-	blocked string
-	edit    Edit
+	// edit is what the siblings are told, and claimedAt is since when its stage has been EditWaiting.
+	edit      Edit
+	claimedAt time.Time
+	// removedAt is when a peer was last taken from the node.
+	removedAt time.Time
+	wasIdle   bool
 }
 
-// hold begins the rollout of a new edit.
-func (r *rollback) hold(now time.Time) {
-	r.held, r.tried, r.arrived, r.covered = map[string]bool{}, nil, now, false
-	for _, old := range r.edited() {
-		if r.working[old.Object.Name] {
-			r.held[old.Object.Name] = true
-		}
-	}
+// situation is what a node's turn depends on.
+type situation struct {
+	name     string
+	siblings *Siblings
+	// idle reports whether the node has nothing to announce, as after a drain.
+	idle func() bool
+	// duties lists what the node would stop announcing without the peer.
+	duties func(peer *peerVersion) []duty
 }
 
-// takeTurn reports whether more of the edit comes into force now. The node is called name, and has the given roles.
-func (r *rollback) takeTurn(c *clock, name string, roles map[Group]Role, siblings *Siblings) (changed bool) {
-	before := len(r.held)
-	maps.DeleteFunc(r.held, func(peer string, _ bool) bool { return !r.working[peer] })
-	r.blocked = ""
-	if len(r.held) == 0 {
-		return before > 0
-	}
-	heard := slices.DeleteFunc(slices.Clone(siblings.Nodes), func(s Sibling) bool { return !s.Heard })
-	r.blocked = r.whyBlocked(roles, siblings.Groups, heard)
-	if len(heard) > 0 && (r.blocked != "" || !c.reached(r.arrived.Add(claimTime)) || !isTurnOf(name, heard)) {
-		return len(r.held) != before
-	}
-	r.held, r.tried, r.switched = nil, r.held, c.now
-	r.covered = len(heard) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(roles)), func(g Group) bool { return !siblings.Groups[g].Announced })
-	return true
+// duty is something that a node announces, or would if it were well.
+type duty struct {
+	group     Group
+	announced bool
+	// podNetwork is true of the node's own pod network, which no sibling can announce.
+	podNetwork bool
 }
 
-func isTurnOf(name string, siblings []Sibling) bool {
-	ahead := 0
-	for _, s := range siblings {
-		if s.Edit.Stage == EditTrying || s.Edit.Stage == EditWaiting && s.Status.Name < name {
-			ahead++
-		}
+// takeTurn works out what to tell the siblings, and reports whether a held edit comes into force now.
+func (r *rollback) takeTurn(c *clock, s situation) (taken bool) {
+	r.retryOnceIdle(s)
+	busy := !c.reached(r.removedAt.Add(proveAfter))
+	for _, p := range r.peers {
+		busy = busy || p.inTurn(c)
 	}
-	return ahead <= len(siblings)/nodesPerTurn
-}
-
-func (r *rollback) whyBlocked(roles map[Group]Role, groups map[Group]GroupView, siblings []Sibling) string {
-	trying := false
-	for _, s := range siblings {
-		trying = trying || s.Edit.Stage == EditTrying
-		for peer := range r.held {
-			if s.Edit.Stage == EditHarmed && slices.Contains(s.Edit.Peers[:], r.latest[peer].id()) {
-				return fmt.Sprintf("it has cost %s a session", s.Status.Name)
-			}
-		}
-	}
-	for group, role := range roles {
-		// A sibling that is trying the edit announces again in a moment, and the turn waits for that.
-		if view, shared := groups[group]; shared && role.Announces && !view.Announced && !trying {
-			return "no sibling announces one of this node's VIPs"
-		}
-	}
-	return ""
-}
-
-func (v peerVersion) id() uint32 { return crc32.ChecksumIEEE([]byte(v.essentials().fingerprint())) }
-
-// followRollout takes the sessions' states, and works out what to tell the siblings. It reports whether the PeerMemory changed.
-func (r *rollback) followRollout(c *clock, sessions []v1alpha1.SessionStatus) (changed bool) {
-	applies, up := map[string]bool{}, map[string]bool{}
-	for _, s := range sessions {
-		applies[s.Peer] = true
-		up[s.Peer] = up[s.Peer] || s.State == v1alpha1.SessionEstablished
-	}
-	r.working = map[string]bool{}
-	var kept []peerVersion
-	for _, old := range r.Working {
-		name := old.Object.Name
-		if r.tried[name] && r.covered && !applies[name] && old.differsInNodesAlone(r.latest[name]) {
-			// The peer has been taken from this node on purpose, and the VIPs can do without it.
-			delete(r.tried, name)
-			changed = true
+	wants := false
+	for _, name := range r.names() {
+		p := r.peers[name]
+		if p.stage != peerHeld {
 			continue
 		}
-		kept = append(kept, old)
-		r.working[name] = up[name] && r.Undone == "" && (r.held[name] || old.id() == r.latest[name].id())
+		var mustWait bool
+		p.blocked, mustWait = s.obstacle(p)
+		if p.blocked != "" || busy {
+			continue
+		}
+		wants = true
+		r.claimedAt = cmp.Or(r.claimedAt, c.now)
+		if mustWait || s.heard() > 0 && !c.reached(r.claimedAt.Add(claimTime)) {
+			continue
+		}
+		if p.removed {
+			delete(r.peers, name)
+			r.removedAt = c.now
+		} else {
+			p.beginTrial(c.now, firstTrial)
+			p.tookTurn = true
+		}
+		taken, busy = true, true
 	}
-	if changed {
-		r.setWorking(kept)
-	}
-	maps.DeleteFunc(r.tried, func(peer string, _ bool) bool {
-		latest, exists := r.latest[peer]
-		return !exists || slices.ContainsFunc(r.Working, func(v peerVersion) bool { return v.id() == latest.id() })
-	})
 
-	r.edit = Edit{}
+	r.edit = Edit{Harmful: r.harmful()}
 	switch {
-	case r.Undone != "":
-		r.edit.Stage = EditHarmed
-		for i, old := range r.edited() {
-			r.edit.Peers[i%maxEditedPeers] = r.latest[old.Object.Name].id()
-		}
-	case len(r.tried) > 0 && c.reached(r.switched.Add(firstTrial)):
-		r.edit.Stage = EditHarmed
-		for i, peer := range slices.Sorted(maps.Keys(r.tried)) {
-			r.edit.Peers[i%maxEditedPeers] = r.latest[peer].id()
-		}
-	case len(r.tried) > 0:
+	case busy:
 		r.edit.Stage = EditTrying
-	case len(r.held) > 0 && r.blocked == "":
+	case wants:
 		r.edit.Stage = EditWaiting
 	}
-	return changed
+	if r.edit.Stage != EditWaiting {
+		r.claimedAt = time.Time{}
+	}
+	return taken
 }
 
-func (v peerVersion) differsInNodesAlone(other peerVersion) bool {
-	if reflect.DeepEqual(v.Object.Spec.NodeSelector, other.Object.Spec.NodeSelector) {
-		return false
+// retryOnceIdle gives the edits that were undone one more turn when the node is drained.
+func (r *rollback) retryOnceIdle(s situation) {
+	idle := r.Undone != "" && s.idle()
+	for _, p := range r.peers {
+		if p.stage == peerUndone && idle && !r.wasIdle {
+			p.stage, p.harm = peerHeld, ""
+		}
 	}
-	v.Object.Spec.NodeSelector = other.Object.Spec.NodeSelector
-	return v.id() == other.id()
+	r.wasIdle = idle || r.wasIdle && s.idle()
 }
 
-func (r *rollback) heldProblems() (problems []v1alpha1.Problem) {
-	if r.blocked == "" {
-		return nil
-	}
-	for _, peer := range slices.Sorted(maps.Keys(r.held)) {
-		problems = append(problems, v1alpha1.Problem{
-			Reason: reason.EditHeld, Message: "the edit is held back, because " + r.blocked,
-			Kind: v1alpha1.KindBGPPeer, Name: peer, Generation: r.latest[peer].Object.Generation,
-		})
-	}
-	return problems
+// inTurn is true from a peer's first trial until one of its versions has a session again.
+// The time is bounded, since a switch that is down must not hold up the other edits.
+func (p *peerState) inTurn(c *clock) bool {
+	unsettled := p.stage == peerTrying || p.stage == peerUndone && p.proven == 0
+	return unsettled && !c.reached(p.began.Add(firstTrial+laterTrial))
 }
 
-// awaitsDeadPeer reports whether a held peer has lost its session, and so needs no turn.
-func (r *rollback) awaitsDeadPeer() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(r.held)), func(peer string) bool { return !r.working[peer] })
+func (r *rollback) harmful() (ids [maxHarmful]uint32) {
+	n := 0
+	for _, name := range r.names() {
+		if p := r.peers[name]; p.harm != "" && n < maxHarmful {
+			ids[n] = p.latest.id
+			n++
+		}
+	}
+	return ids
+}
+
+// obstacle says what keeps a held peer from its turn: a cause that lasts, or siblings that go first.
+func (s situation) obstacle(p *peerState) (blocked string, mustWait bool) {
+	if s.idle() {
+		return "", false
+	}
+	ahead, trying := 0, false
+	for _, sibling := range s.siblings.Nodes {
+		if sibling.Heard && !p.removed && slices.Contains(sibling.Edit.Harmful[:], p.latest.id) {
+			return fmt.Sprintf("it has cost %s a session", sibling.Status.Name), false
+		}
+		if s.goesFirst(sibling) {
+			ahead++
+			trying = trying || sibling.Edit.Stage == EditTrying
+		}
+	}
+	mustWait = ahead > s.heard()/nodesPerTurn
+	stays := func(i int) bool { return !s.goesFirst(s.siblings.Nodes[i]) }
+	for _, d := range s.duties(p.working) {
+		view, shared := s.siblings.Groups[d.group]
+		switch {
+		case !p.removed && (d.podNetwork || !d.announced || !shared):
+			// A session is reset only for a moment, and a VIP's only node must be able to take an edit.
+		case d.podNetwork:
+			return "it would leave this node's pod network with no route", false
+		case slices.ContainsFunc(view.Announcers, stays):
+		case view.Announcers != nil || trying:
+			mustWait = true // A sibling may announce it when its own turn is over.
+		default:
+			return "no sibling announces one of this node's VIPs", false
+		}
+	}
+	return "", mustWait
+}
+
+func (s situation) goesFirst(sibling Sibling) bool {
+	stage := sibling.Edit.Stage
+	return sibling.Heard && (stage == EditTrying || stage == EditWaiting && sibling.Status.Name < s.name)
+}
+
+func (s situation) heard() (n int) {
+	for _, sibling := range s.siblings.Nodes {
+		if sibling.Heard {
+			n++
+		}
+	}
+	return n
 }

@@ -119,9 +119,9 @@ const (
 
 // GroupView is what the siblings that are heard from do for one Group.
 type GroupView struct {
-	// Announced is true if any of them announces it.
-	Announced bool
-	// Takers are those of the best rank that take new connections, as indexes into Siblings.Nodes.
+	// Announcers are those that announce it, as indexes into Siblings.Nodes.
+	Announcers []int
+	// Takers are those of the best rank that take new connections, likewise.
 	Takers []int
 }
 
@@ -215,7 +215,7 @@ func (s *Siblings) isolated() bool {
 func (s *Siblings) state(group Group) vip.Siblings {
 	view, known := s.Groups[group]
 	switch {
-	case view.Announced:
+	case view.Announcers != nil:
 		return vip.SiblingAnnounces
 	case known:
 		return vip.NoSiblingAnnounces

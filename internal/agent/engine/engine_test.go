@@ -205,7 +205,7 @@ func TestDrainedNodeKeepsItsAddressAndPassesNewConnections(t *testing.T) {
 		w.config.Siblings.Keys = []string{"the key of these nodes"}
 		w.siblings = &decide.Siblings{
 			Nodes:  []decide.Sibling{{Tunnel: decide.TunnelUp}},
-			Groups: map[decide.Group]decide.GroupView{group: {Announced: true, Takers: []int{0}}},
+			Groups: map[decide.Group]decide.GroupView{group: {Announcers: []int{0}, Takers: []int{0}}},
 		}
 		w.start()
 		if role := w.membership.Roles[group]; !role.Announces || !role.Takes || w.passing.Static[address] != decide.TakesAll {

@@ -197,7 +197,7 @@ func TestRecordedMessagesChangeNothing(t *testing.T) {
 			n := newNetwork(1, 2)
 			a, b := n.nodes[0], n.nodes[1]
 			n.pass(3 * time.Second)
-			if !a.view().Groups[group].Announced {
+			if a.view().Groups[group].Announcers == nil {
 				t.Fatal("they have not met")
 			}
 			recording := n.recording
@@ -207,7 +207,7 @@ func TestRecordedMessagesChangeNothing(t *testing.T) {
 			for _, d := range recording {
 				a.step(func() { a.receive(d.data, netip.MustParseAddr("192.0.2.66")) })
 			}
-			if after := a.view(); after.Groups[group].Announced || !reflect.DeepEqual(before, after) {
+			if after := a.view(); after.Groups[group].Announcers != nil || !reflect.DeepEqual(before, after) {
 				t.Errorf("%s, and %v pass: %+v became %+v", name, wait, before, after)
 			}
 			for _, d := range n.queue {

@@ -30,7 +30,7 @@ func (r *roster) view() *decide.Siblings {
 			}
 			g := view.Groups[group]
 			if role.Announces {
-				g.Announced = true
+				g.Announcers = append(g.Announcers, i)
 				status.Announced++
 			}
 			switch {
