@@ -110,13 +110,6 @@ func (r *roster) advanceSearch() time.Duration {
 	return r.roundAt
 }
 
-// greeting is only ever answered, and never believed, so it needs no bids.
-func (r *roster) greeting() message {
-	greeting := r.compose(stamp{}, nil)
-	greeting.Bids = nil
-	return greeting
-}
-
 func (r *roster) greetAll() {
 	maps.DeleteFunc(r.greeted, func(_ netip.Addr, until time.Duration) bool { return r.now >= until })
 	count := len(r.challenged)
@@ -125,7 +118,7 @@ func (r *roster) greetAll() {
 
 	known := r.knownAddresses()
 	for _, k := range r.keys {
-		greeting := k.seal(r.greeting())
+		greeting := k.seal(r.compose(stamp{}, nil))
 		for _, seed := range portion(r.own.Seeds, r.rounds, seedsPerRound) {
 			if !known[seed] {
 				r.send(messagePort(seed), greeting)
@@ -186,7 +179,7 @@ func (r *roster) greetUnknown(addresses []netip.Addr) {
 		}
 		r.greeted[addr] = r.now + aloneRound
 		for _, k := range r.keys {
-			r.send(messagePort(addr), k.seal(r.greeting()))
+			r.send(messagePort(addr), k.seal(r.compose(stamp{}, nil)))
 		}
 	}
 }

@@ -59,6 +59,9 @@ type address struct {
 func (a *address) set(now time.Time, claim decide.Claim) {
 	old := a.claim
 	a.claim = claim
+	if old.Action == decide.Watch && claim.Action == decide.Acquire {
+		a.holder = decide.MAC{} // It was a sibling, which has let go.
+	}
 	switch {
 	case claim.Round == old.Round:
 	case claim.Action == decide.Watch:
