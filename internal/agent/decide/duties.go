@@ -49,7 +49,9 @@ func (d *Decider) duties(in Inputs, peer *peerVersion) (duties []duty) {
 		}
 	}
 	for addr, s := range d.vips {
-		add(s, GroupOf(addr), addr)
+		if owned := d.ownership.addresses[addr]; owned == nil || owned.routed {
+			add(s, GroupOf(addr), addr)
+		}
 	}
 	for _, s := range d.sets {
 		add(s, ServicesGroup, netip.Addr{})
