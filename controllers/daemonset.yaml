@@ -22,6 +22,8 @@ spec:
     spec:
       serviceAccountName: anyvip-agent
       hostNetwork: true
+      # A waiting agent cannot end a frozen one that is process 1.
+      shareProcessNamespace: true
       enableServiceLinks: false
       priorityClassName: system-node-critical
       nodeSelector: {kubernetes.io/os: linux}

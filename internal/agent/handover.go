@@ -28,6 +28,7 @@ type speakerLock interface {
 type otherAgent interface {
 	Status(context.Context) (v1alpha1.NodeStatus, error)
 	HandOver(ctx context.Context, askerUsesAPI bool) error
+	EvictIfFrozen(context.Context)
 }
 
 // turns is how the agents on one node take turns to speak for it.
@@ -70,6 +71,7 @@ func (t turns) take() error {
 func (t turns) await(ask bool) (io.Closer, error) {
 	ctx, cancel := context.WithCancel(t.stopping)
 	defer cancel()
+	go t.other.EvictIfFrozen(ctx)
 	if ask {
 		go t.keepAsking(ctx)
 	}

@@ -43,6 +43,8 @@ func (n *sharedNode) Claim() func()    { return func() {} }
 func (n *sharedNode) HasSpeaker() bool { return len(n.free) == 0 }
 func (n *sharedNode) HasWaiter() bool  { return n.waiter }
 
+func (n *sharedNode) EvictIfFrozen(context.Context) {}
+
 func (n *sharedNode) Close() error {
 	n.free <- struct{}{}
 	return nil

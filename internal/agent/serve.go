@@ -46,19 +46,6 @@ func serve(ctx context.Context, handler http.Handler, listener net.Listener) {
 	}
 }
 
-// alive fails only if the main loop is stuck: never for the API, a switch or a backend.
-func (a *agent) alive(ctx context.Context) error {
-	s := a.speaker.Load()
-	if s == nil {
-		return nil
-	}
-	err := s.engine.Ping(ctx)
-	if a.speaker.Load() != s {
-		return nil // It has handed over meanwhile.
-	}
-	return err
-}
-
 func (a *agent) ready() error {
 	switch s := a.speaker.Load(); {
 	case s == nil:
@@ -85,19 +72,6 @@ func (a *agent) serveProbes(ctx context.Context) error {
 		}
 		go serve(ctx, a.probeRoutes(), listener)
 	}
-	watchdog, err := daemon.SdWatchdogEnabled(false)
-	if err != nil {
-		return err
-	}
-	go func() {
-		for range time.Tick(watchdog / 4) { // It never ticks if there is no watchdog.
-			probe, cancel := context.WithTimeout(ctx, watchdog/4)
-			if a.alive(probe) == nil {
-				_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) // systemd restarts the agent if this keeps failing.
-			}
-			cancel()
-		}
-	}()
-	_, err = daemon.SdNotify(false, daemon.SdNotifyReady)
+	_, err := daemon.SdNotify(false, daemon.SdNotifyReady)
 	return err
 }

@@ -24,7 +24,6 @@ import (
 	"anyvip.dev/anyvip/internal/agent/report"
 	"anyvip.dev/anyvip/internal/agent/services"
 	"anyvip.dev/anyvip/internal/agent/siblings"
-	"anyvip.dev/anyvip/internal/agent/source"
 	"anyvip.dev/anyvip/internal/nodeapi/control"
 	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 )
@@ -43,17 +42,15 @@ type stateFolder struct {
 
 func (f *stateFolder) Err() error { return errors.Join(f.Store.Err(), *f.socketErr.Load()) }
 
-// speak runs an engine on the real host. If resumes, another agent has just spoken for the node.
-func (a *agent) speak(resumes bool, signals engine.Signals) (handedOver bool, err error) {
+// speak runs an engine on the real host.
+func (a *agent) speak(found inheritance, signals engine.Signals) (handedOver bool, err error) {
 	changed := a.wake.Send
 	network, left, err := hostnet.Open(changed)
 	if err != nil {
 		return false, err
 	}
 	slog.Info("speaking for this node")
-	if source.OfAnotherCluster(a.files(), a.dir.Load) {
-		slog.Warn("forgetting the state of another cluster", "error", a.dir.Forget())
-	}
+	resumes := found.resumes || len(left.Addresses) > 0
 	folder := &stateFolder{Store: a.dir.NewStore(changed)}
 	folder.socketErr.Store(new(error))
 	defer folder.Close()
@@ -68,9 +65,9 @@ func (a *agent) speak(resumes bool, signals engine.Signals) (handedOver bool, er
 	s := &speaker{reporter: report.New(publish, passing.Counts, changed)}
 	s.engine = engine.New(engine.Parts{
 		Wake:      a.wake,
-		Source:    a.newSource(folder.Save),
+		Source:    a.newSource(found.stored, folder.Save),
 		Network:   network,
-		Announcer: bgp.NewSpeaker(bgp.Options{Node: a.node.Name, Resumes: resumes || len(left.Addresses) > 0, Rival: hostnet.Rival, Firewall: hostnet.Firewall{}, Changed: changed}),
+		Announcer: bgp.NewSpeaker(bgp.Options{Node: a.node.Name, Resumes: resumes, AfterCrash: resumes && found.crashed, Rival: hostnet.Rival, Firewall: hostnet.Firewall{}, Changed: changed}),
 		Claimers:  []engine.Claimer{layer2.New(changed), powervs.New(changed)},
 		Monitor:   health.NewMonitor(changed),
 		Services:  services.NewFollower(a.api, changed),

@@ -22,7 +22,7 @@ func (a *agent) canTakeOver(ctx context.Context, other otherAgent) error {
 	if a.api.Snapshot() == nil {
 		return errors.Join(source.ErrNotRead, a.api.Err())
 	}
-	config := a.newSource(func(string, any) {}).Config() // Only the speaker may write to the state folder.
+	config := a.newSource(source.ReadStored(a.dir.Load), func(string, any) {}).Config() // Only the speaker may write to the state folder.
 	for _, adv := range config.Advertisements {
 		for _, c := range adv.Credentials() {
 			if c.File == "" || !adv.Nodes.Matches(config.Node.Labels) {

@@ -79,9 +79,7 @@ func TestFilesAreFollowedWithNoInotifyLeft(t *testing.T) {
 	for _, limit := range []string{"max_inotify_instances", "max_inotify_watches"} {
 		h := lab.New(t).Host("n1")
 		script := fmt.Sprintf(`echo 0 >/proc/sys/user/%s && exec "$@"`, limit)
-		process := h.Start("unshare", "--map-root-user", "sh", "-c", script, "-", lab.Binary(t, "anyvip-agent"),
-			"--node-name", h.Name, "--state-dir", h.StateDir(), "--config", h.Configure(static("first", lab.VIP)))
-		agent := &lab.Agent{Host: h, Process: process}
+		agent := h.StartPlainAgent(static("first", lab.VIP), "unshare", "--map-root-user", "sh", "-c", script, "-")
 		for _, name := range []string{"first", "second", "third"} {
 			h.Configure(static(name, lab.VIP))
 			agent.WaitStatus(func(s v1alpha1.NodeStatus) bool { return len(s.VIPs) == 1 && s.VIPs[0].Advertisement == name })
@@ -100,8 +98,7 @@ func TestUnreadLogDelaysNoWithdrawal(t *testing.T) {
 	for !errors.Is(err, syscall.EAGAIN) {
 		_, err = syscall.Write(pipe, make([]byte, 4096))
 	}
-	agent := r.n1.Start("sh", "-c", `exec "$@" 2>"$0"`, path, lab.Binary(t, "anyvip-agent"),
-		"--node-name", r.n1.Name, "--state-dir", r.n1.StateDir(), "--config", r.n1.Configure(r.config("drainTime: 0s")))
+	agent := r.n1.StartPlainAgent(r.config("drainTime: 0s"), "sh", "-c", `exec "$@" 2>"$0"`, path)
 	r.waitVia("n1")
 	r.n1.Backend.Kill()
 	r.waitVia()

@@ -35,13 +35,26 @@ func (h *Host) StartAgent(manifests string, flags ...string) *Agent {
 	return h.startAgent(testBinary(h.lab.t, "anyvip-agent"), manifests, flags)
 }
 
+// StartPlainAgent is StartAgent with no race detector, for a test that judges the agent's memory. If
+// a wrapper such as unshare is given, it runs with the agent's command as its further arguments.
+func (h *Host) StartPlainAgent(manifests string, wrapper ...string) *Agent {
+	h.lab.t.Helper()
+	command := slices.Concat(wrapper, []string{Binary(h.lab.t, "anyvip-agent")}, h.agentFlags(manifests))
+	return &Agent{Host: h, Process: h.Start(command[0], command[1:]...)}
+}
+
 func (h *Host) startAgent(program, manifests string, flags []string) *Agent {
+	h.lab.t.Helper()
+	return &Agent{Host: h, Process: h.Start(program, append(h.agentFlags(manifests), flags...)...)}
+}
+
+func (h *Host) agentFlags(manifests string) []string {
 	h.lab.t.Helper()
 	args := []string{"--node-name", h.Name, "--state-dir", h.StateDir()}
 	if manifests != "" {
 		args = append(args, "--config", h.Configure(manifests))
 	}
-	return &Agent{Host: h, Process: h.Start(program, append(args, flags...)...)}
+	return args
 }
 
 // CLI runs anyvip on the host, and returns what it printed and its exit code.

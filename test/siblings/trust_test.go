@@ -149,9 +149,7 @@ func TestTunnelDeliversOnlyVIPsAndOnlyToThoseWhoKnowTheID(t *testing.T) {
 func TestStrayPacketsAndMessagesAreBounded(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.Options{Router: lab.BIRD}, 1, 1, 1)
-	// This agent's memory is judged, so it has no race detector, whose own would count too.
-	s.n1.Agent = &lab.Agent{Host: s.n1.Host, Process: s.n1.Start(lab.Binary(t, "anyvip-agent"),
-		"--node-name", s.n1.Name, "--state-dir", s.n1.StateDir(), "--config", s.n1.Configure(s.config))}
+	s.n1.Agent = s.n1.StartPlainAgent(s.config)
 	s.waitRoutes()
 	s.join(s.n2, s.n3)
 	s.Spine.WaitBFD("n1", "n2", "n3")

@@ -91,10 +91,6 @@ func (s *Source) toStore() *storedObjects {
 	return &storedObjects{written(s.api.peers), written(s.api.advertisements), s.api.config().Secrets, s.node}
 }
 
-func (s *Source) restore(stored *storedObjects) {
-	s.api, s.node, s.cached = stored.parse(), stored.Node, true
-}
-
 func (o *storedObjects) parse() objects {
 	return objects{parseStored(o.Peers, spec.ParsePeer), parseStored(o.Advertisements, spec.ParseAdvertisement), secretVersions(o.Secrets)}
 }

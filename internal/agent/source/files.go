@@ -26,10 +26,14 @@ type FileOptions struct {
 	MayBeEmpty bool
 }
 
-// read admits the files' content. Each valid file comes into force. While any is not valid,
-// an object that is missing may be in that one, and so it counts as refused.
 func (o FileOptions) read(last *Files) *Files {
 	loaded, err := manifest.LoadValidFiles(o.Paths...)
+	return o.admit(loaded, err, last)
+}
+
+// admit takes the files' content, and the error that came with it. Each valid file comes into force.
+// While any is not valid, an object that is missing may be in that one, and so it counts as refused.
+func (o FileOptions) admit(loaded *manifest.Objects, err error, last *Files) *Files {
 	files := &Files{objects: objects{secrets: secretVersions(loaded.Config.Secrets)}, empty: loaded.Empty, err: err}
 	for i, peer := range loaded.Config.Peers {
 		files.peers = append(files.peers, peerVersion{peer.Name, &loaded.Peers[i], peer})
@@ -60,10 +64,11 @@ func (o FileOptions) read(last *Files) *Files {
 
 // first is the reading at start. Files with a fault get their last good versions from the state folder.
 // It fails only if that leaves nothing to announce, or to announce to.
-func (o FileOptions) first(load func(name string, v any) error) (*Files, error) {
-	files := o.read(&Files{})
-	if last := loadFiles(load); last != nil && !o.Bootstrap && !OfAnotherCluster(files, load) {
-		files = o.read(last)
+func (o FileOptions) first(stored *Stored) (*Files, error) {
+	loaded, err := manifest.LoadValidFiles(o.Paths...)
+	files := o.admit(loaded, err, &Files{})
+	if stored.files != nil && !o.Bootstrap && !stored.OfAnotherCluster(files) {
+		files = o.admit(loaded, err, stored.files)
 	}
 	if files.err != nil && (o.Bootstrap || files.count() == 0 || !o.MayBeEmpty && (files.peers == nil || files.advertisements == nil)) {
 		return nil, files.err

@@ -35,8 +35,7 @@ type Options struct {
 	Files func() *Files
 	// API is nil if there is none.
 	API API
-	// Load and Save keep the API's objects in the state folder. Save must not wait.
-	Load func(name string, v any) error
+	// Save writes to the state folder, and must not wait.
 	Save func(name string, v any)
 }
 
@@ -61,15 +60,13 @@ type Source struct {
 }
 
 // New returns a Source that starts from what the state folder has of the API.
-func New(o Options) *Source {
-	s := &Source{Options: o}
-	if last := loadFiles(o.Load); last != nil && !o.Bootstrap {
-		s.fileSecrets, s.hadFiles = last.secrets, true
+func New(o Options, stored *Stored) *Source {
+	s := &Source{Options: o, loadErr: stored.apiErr}
+	if stored.files != nil && !o.Bootstrap {
+		s.fileSecrets, s.hadFiles = stored.files.secrets, true
 	}
-	var stored *storedObjects
-	s.loadErr = o.Load(statedir.ObjectsFile, &stored)
-	if s.loadErr == nil && stored != nil && !o.Bootstrap {
-		s.restore(stored)
+	if stored.api != nil && !o.Bootstrap {
+		s.api, s.node, s.cached = *stored.api, stored.node, true
 	}
 	return s
 }

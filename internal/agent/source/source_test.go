@@ -42,13 +42,12 @@ func (r *rig) restart() {
 		API:   r,
 		Files: func() *Files { return r.files },
 		Save:  func(name string, v any) { r.stored[name], _ = json.Marshal(v) },
-		Load: func(name string, v any) error {
-			if r.loadErr != nil || r.stored[name] == nil {
-				return r.loadErr
-			}
-			return json.Unmarshal(r.stored[name], v)
-		},
-	})
+	}, ReadStored(func(name string, v any) error {
+		if r.loadErr != nil || r.stored[name] == nil {
+			return r.loadErr
+		}
+		return json.Unmarshal(r.stored[name], v)
+	}))
 }
 
 // write saves a file with a peer for each "name=AS".

@@ -20,30 +20,44 @@ func (f *Files) toStore(secrets []secretVersion) *storedFiles {
 	return &storedFiles{stored, f.empty}
 }
 
-// loadFiles returns nil if the state folder has none, or they are damaged. The next save mends that.
-func loadFiles(load func(name string, v any) error) *Files {
-	var stored *storedFiles
-	if load(statedir.FilesFile, &stored) != nil || stored == nil {
-		return nil
+// Stored is what the state folder has of the files and of the API. It is not changed once it has been read.
+type Stored struct {
+	// files is nil if the folder has none, or they are damaged. The next save mends that.
+	files *Files
+	// api is nil if the folder has none, and apiErr says why they cannot be read.
+	api    *objects
+	apiErr error
+	node   *nodeState
+}
+
+// ReadStored reads the state folder through load, and parses what it finds.
+func ReadStored(load func(name string, v any) error) *Stored {
+	s := &Stored{}
+	var files *storedFiles
+	if load(statedir.FilesFile, &files) == nil && files != nil {
+		s.files = &Files{objects: files.parse(), empty: files.Empty}
 	}
-	return &Files{objects: stored.parse(), empty: stored.Empty}
+	var api *storedObjects
+	s.apiErr = load(statedir.ObjectsFile, &api)
+	if s.apiErr == nil && api != nil {
+		s.api, s.node = new(api.parse()), api.Node
+	}
+	return s
 }
 
 // OfAnotherCluster reports whether the state folder dates from before the node was installed into
 // another cluster. It does if the files now have none of the VIPs that it knows, or none of its keys.
-func OfAnotherCluster(files *Files, load func(name string, v any) error) bool {
-	last := loadFiles(load)
-	if last == nil {
+func (s *Stored) OfAnotherCluster(files *Files) bool {
+	if s.files == nil {
 		return false
 	}
-	var api *storedObjects
-	known := []objects{last.objects}
-	if load(statedir.ObjectsFile, &api) == nil && api != nil {
-		known = append(known, api.parse())
+	last, now := s.files.objects, files.objects
+	known := []objects{last}
+	if s.api != nil {
+		known = append(known, *s.api)
 	}
-	now := files.objects
-	return len(vipsOf(last.objects)) > 0 && replaced(vipsOf(known...), vipsOf(now)) ||
-		len(keysOf(last.objects)) > 0 && replaced(keysOf(known...), keysOf(now))
+	return len(vipsOf(last)) > 0 && replaced(vipsOf(known...), vipsOf(now)) ||
+		len(keysOf(last)) > 0 && replaced(keysOf(known...), keysOf(now))
 }
 
 // replaced reports whether now has something, and nothing of before.

@@ -27,8 +27,8 @@ const (
 )
 
 // WatchFiles reads the files, and reads them again on each change and on SIGHUP. It returns a function
-// that gives the latest reading, and calls changed after each. The state folder is read through load.
-func WatchFiles(ctx context.Context, o FileOptions, load func(name string, v any) error, changed func()) (func() *Files, error) {
+// that gives the latest reading, and calls changed after each.
+func WatchFiles(ctx context.Context, o FileOptions, stored *Stored, changed func()) (func() *Files, error) {
 	var events <-chan fsnotify.Event
 	var lost <-chan error
 	watcher, err := fsnotify.NewWatcher()
@@ -45,7 +45,7 @@ func WatchFiles(ctx context.Context, o FileOptions, load func(name string, v any
 		}
 	}
 	watch()
-	first, err := o.first(load)
+	first, err := o.first(stored)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ metadata:
   namespace: kube-system
 spec:
   hostNetwork: true
+  # A waiting agent cannot end a frozen one that is process 1.
+  shareProcessNamespace: true
   priorityClassName: system-node-critical
   priority: 2000001000
   # Covers the longest drainTime. The agent exits as soon as it has drained.

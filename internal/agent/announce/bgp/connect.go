@@ -33,6 +33,7 @@ func (s *session) connect(p decide.Session) (*net.TCPConn, error) {
 		return nil, err
 	}
 	s.runBFD(local, p)
+	s.awaitBFDAfterCrash()
 	if p.Peer.Passive {
 		return s.accept(netip.AddrPortFrom(local, p.Peer.Port), p)
 	}

@@ -23,6 +23,8 @@ type Options struct {
 	Node string
 	// Resumes is true if another Speaker has just had this node's sessions.
 	Resumes bool
+	// AfterCrash is true if that Speaker did not hand them over.
+	AfterCrash bool
 	// Rival names another program on this host that has this session, or returns "".
 	Rival    func(local netip.Addr, remote netip.AddrPort) string
 	Firewall Firewall
@@ -92,6 +94,7 @@ func (sp *Speaker) Set(announcements decide.Announcements) {
 		}
 	}
 	sp.sessions = running
+	sp.options.AfterCrash = sp.options.AfterCrash && len(running) == 0 // Later sessions are new to their peers.
 }
 
 // Announced describes the sessions last set.

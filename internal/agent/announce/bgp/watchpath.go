@@ -62,6 +62,25 @@ func (s *session) runBFD(local netip.Addr, settings decide.Session) {
 	}}
 }
 
+// bfdHandshake bounds how long BFD takes to come up with a peer that has been heard.
+const bfdHandshake = 1500 * time.Millisecond
+
+// awaitBFDAfterCrash delays the first attempt until BFD is up, if the peer speaks it. The peer keeps the crashed agent's
+// routes, and a new session makes them last. With BFD still down, a node that died then would keep them for the hold time.
+func (s *session) awaitBFDAfterCrash() {
+	if !s.AfterCrash || s.bfd == nil {
+		return
+	}
+	s.AfterCrash = false
+	began := time.Now()
+	for s.bfd.Flows() == nil && wake.Sleep(s.ctx, 10*time.Millisecond) {
+		waited := time.Since(began)
+		if waited > bfdPatience && !s.bfd.ReceivedSince(began) || waited > bfdPatience+bfdHandshake {
+			return
+		}
+	}
+}
+
 func (s *session) stopBFD() {
 	if s.bfd != nil {
 		s.bfd.stopFollowing()
