@@ -225,7 +225,8 @@ func (d *Decider) chooseOwners(in Inputs, loading bool) {
 func (d *Decider) fitness(a *owned, in Inputs, unsure bool) owner.Fitness {
 	intents, s := d.intents.Get(hostPrefix(a.Address)), d.vips[a.Address]
 	// A route of a workspace takes long to move, so it stays while the siblings can stand in for a sick backend.
-	keepsRoute := a.Owns() && a.medium == PowerVS
+	// A bootstrap machine is soon deleted, so it gives the route up.
+	keepsRoute := a.Owns() && a.medium == PowerVS && !d.start.Bootstrap
 	switch {
 	case intents != nil && intents[0].Step == announce.Normal:
 		return owner.Fit
