@@ -88,9 +88,9 @@ func (c *Claimer) follow(addr netip.Addr, claim decide.Claim, secrets spec.Secre
 		c.setState(addr, decide.ClaimState{Round: claim.Round, Why: reason.Because(reason.RouteMoving, "waiting for the workspace's API")})
 	} else {
 		last.cancel()
-		// A new key changes nothing of what is known about the route.
-		sameRoute := last.round == next.round && last.nextHop == next.nextHop && last.client.workspace.CRN == next.client.workspace.CRN
-		delivered = sameRoute && c.states[addr].Round == next.round && c.states[addr].Delivered
+		// Until a look says otherwise, the route is as it was last seen, whatever the round or the key.
+		sameRoute := last.nextHop == next.nextHop && last.client.workspace.CRN == next.client.workspace.CRN
+		delivered = sameRoute && c.states[addr].Delivered
 	}
 
 	ctx, cancel := context.WithCancel(context.Background())

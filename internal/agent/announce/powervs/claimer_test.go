@@ -290,10 +290,11 @@ func TestFaultsAreNamedAndRetried(t *testing.T) {
 				time.Sleep(2 * time.Hour)
 				n.expect(true, false, c.why)
 				n.key = "a new key"
+				n.claim.Round++
 				n.do(decide.Acquire)
 				time.Sleep(time.Minute)
 				if !n.Claimed()[vip].Delivered {
-					t.Error("a new key makes the node forget that it has the traffic")
+					t.Error("a new key or round makes the node forget that it has the traffic")
 				}
 				if slices.ContainsFunc(cloud.Calls(), func(call ibmcloud.Call) bool { return call.Path == "/elsewhere" }) {
 					t.Error("a redirect was followed")
