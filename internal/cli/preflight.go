@@ -31,6 +31,7 @@ func newPreflight() *cobra.Command {
 		Use:   "preflight --config FILE",
 		Short: "Try a config on this host before installing",
 		Long: `Open a session with each peer that applies to this host, announcing nothing, and name what is wrong.
+A VIP in the host's own subnet needs no peer. For one in PowerVS, it reads the workspace's routes.
 The sessions of a running agent are left alone. The exit status is 1 if there is an error, or with --strict a warning.`,
 		Example: "  anyvip preflight --config anyvip.yaml --node-labels node-role.kubernetes.io/control-plane=",
 		Args:    cobra.NoArgs,

@@ -74,13 +74,17 @@ func Run(ctx context.Context, config spec.Config, o Options) ([]Finding, error) 
 	for _, t := range trials {
 		findings = append(findings, t.findings(host, sessions, vips)...)
 	}
-	findings = append(findings, unused(config.Peers, sessions, o.Node, host)...)
-	findings = append(findings, vipFindings(ctx, vips, sessions, config.Secrets, o.Joining)...)
+	findings = append(findings, unused(config.Peers, sessions, o.Node)...)
+	if len(sessions) == 0 && !worksWithoutPeers(config, o.Node, host, vips) {
+		findings = append(findings, peerFinding(decide.Session{}, Error,
+			reason.Because(reason.NoPeer, "no BGPPeer applies to this host, which has %s; only addresses in those subnets need none", host.Subnets())))
+	}
+	findings = append(findings, vipFindings(ctx, vips, host, sessions, config.Secrets, o.Joining)...)
 	return append(findings, siblingFindings(config, o.Node, host, sessions, vips, running)...), ctx.Err()
 }
 
 // unused explains the peers that do not apply to this host.
-func unused(peers []spec.Peer, sessions []decide.Session, node decide.Node, host decide.Host) (findings []Finding) {
+func unused(peers []spec.Peer, sessions []decide.Session, node decide.Node) (findings []Finding) {
 	for _, p := range peers {
 		if slices.ContainsFunc(sessions, func(s decide.Session) bool { return s.Peer.Name == p.Name }) {
 			continue
@@ -90,10 +94,6 @@ func unused(peers []spec.Peer, sessions []decide.Session, node decide.Node, host
 			why.Message = fmt.Sprintf("--node-labels does not match the nodeSelector %q", p.Nodes)
 		}
 		findings = append(findings, peerFinding(decide.Session{Peer: p, Remote: p.Address}, Skipped, why))
-	}
-	if len(sessions) == 0 {
-		findings = append(findings, peerFinding(decide.Session{}, Error,
-			reason.Because(reason.NoPeer, "no BGPPeer applies to this host, which has %s", host.Subnets())))
 	}
 	return findings
 }

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
@@ -31,6 +32,9 @@ func siblingFindings(config spec.Config, node decide.Node, host decide.Host, ses
 	switch {
 	case len(vips) == 0 || len(own.Addresses) == 0:
 		return nil
+	case err != nil && slices.ContainsFunc(vips, func(v decide.VIP) bool { return needsOwner(v, host) }):
+		return []Finding{finding(Warning, reason.Because(reason.NoSiblingKey,
+			"the nodes must agree on each VIP's owner, and the config has no key for that: add one with anyvip add-key, unless the operator will run here"))}
 	case err != nil:
 		return []Finding{finding(Skipped, reason.Because(reason.NoSiblingKey, "the config has no key for siblings: add one with anyvip add-key, unless the operator will run here"))}
 	case agent != nil:
