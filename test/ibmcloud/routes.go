@@ -160,3 +160,10 @@ func (w *Workspace) deploy() {
 	}
 	w.deployed = next
 }
+
+// StopDeploying makes sure that Deploy is not called again.
+func (w *Workspace) StopDeploying() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.Deploy = nil
+}
