@@ -17,8 +17,9 @@ func newRenderSwitch() *cobra.Command {
 		Long: `Print what to add to each switch that the config's BGPPeers name, or with --peer to one switch.
 The config comes from files, from standard input with --config -, or else from the cluster.
 
-The text adds objects named ANYVIP. Commands that are switch-wide, or belong in your own policy, are
-comments. If a value is unknown the text is a draft that changes nothing, and a note names the flag to give.`,
+The text adds objects named ANYVIP. Commands that are switch-wide, belong in your own policy, or could take
+over a neighbour of yours are comments. If a value is unknown the text is a draft that changes nothing,
+and a note names the flag to give.`,
 		Example: `  anyvip render switch --config anyvip.yaml --format frr --peer rack1-a --subnet 10.1.0.0/26
   anyvip render switch --config anyvip.yaml --format eos --spine --policy TO-LEAVES
   kustomize build clusters/east | anyvip render switch --config - --format junos
@@ -39,6 +40,7 @@ comments. If a value is unknown the text is a draft that changes nothing, and a 
 	flags.StringVar(&o.Policy, "policy", "", "your route-map between switches, to name in the advice on it")
 	flags.StringVar(&o.Group, "peer-group", "", "your peer group that has the nodes already: print no sessions")
 	nodes := flags.StringSlice("node", nil, "addresses of the nodes that the switch dials, for a passive peer")
+	flags.BoolVar(&o.Admit, "admit", false, "make neighbours of --port and --node, which you have seen to be in no other BGP group or protocol (FRR and BIRD)")
 	flags.BoolVar(&o.ShowPasswords, "show-passwords", false, "print the passwords")
 	cobra.CheckErr(cmd.MarkFlagRequired("format"))
 	for _, flag := range []string{"peer", "subnet", "port", "node"} {

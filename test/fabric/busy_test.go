@@ -127,6 +127,57 @@ func TestNodesInMetalLBsGroup(t *testing.T) {
 	f.Client.WaitAnswers(lab.URL, "n1")
 }
 
+// Both neighbours are outside any group, which is when FRR lets a group take one.
+func TestTextTakesOverNoNeighbour(t *testing.T) {
+	lab.EachRouter(t, func(t *testing.T, router lab.Router) {
+		f := lab.NewFabric(t, lab.Options{Router: router, Render: func(s *lab.Switch) string {
+			if router == lab.FRR {
+				return `router bgp 65001
+					neighbor 10.1.0.12 remote-as external
+					neighbor swp9 interface remote-as external
+					address-family ipv4 unicast
+					neighbor 10.1.0.12 activate
+					exit-address-family
+					exit
+				`
+			}
+			return fmt.Sprintf(`include %q;
+				protocol bgp metallb { local as 65001; neighbor 10.1.0.12 external; passive; ipv4 { import all; export none; }; }`, s.WriteFile("anyvip.conf", ""))
+		}})
+		leaf := f.Spine
+		f.AddServers(1)
+		startMetalLB(f)
+		defer leaf.Hold(metalLBRoute)()
+		defer leaf.HoldSessions()()
+		for flag, peers := range map[string]string{
+			"--node=10.1.0.12": f.Peers("passive: true"),
+			"--port=swp9":      lab.Manifest("BGPPeer", "tor", "interface: eth*", "localASN: 65101", "peerASN: 65001"),
+		} {
+			text := render(t, leaf, peers+lab.Advertisement(), flag)
+			if router == lab.BIRD {
+				leaf.WriteFile("anyvip.conf", text)
+				if said := leaf.Ask("configure"); strings.Contains(said, "Reconfigur") {
+					t.Errorf("with %s, BIRD says: %s", flag, said)
+				}
+				continue
+			}
+			unchanged := holdConfig(t, leaf)
+			lab.Must(t, leaf.Load(text))
+			unchanged()
+		}
+	})
+}
+
+// BIRD starts only one of two protocols that listen on the same range.
+func TestARangeOfMetalLBsStaysItsOwnWhenBIRDRestarts(t *testing.T) {
+	t.Parallel()
+	f := lab.NewFabric(t, lab.Options{Router: lab.BIRD, Render: func(s *lab.Switch) string {
+		return render(t, s, peer(s, "address: 10.1.0.1", "peerASN: 65001")+lab.Advertisement(), subnet(s)) +
+			`protocol bgp metallb { local as 65001; neighbor range 10.1.0.0/24 external; dynamic name "metallb_"; ipv4 { import all; export none; }; }`
+	}})
+	startMetalLB(f)
+}
+
 func TestIPv6OnlyTextFiltersIPv4Too(t *testing.T) {
 	t.Parallel()
 	f := lab.NewFabric(t, lab.Options{Render: func(*lab.Switch) string { return "router bgp 65001\n bgp default ipv4-unicast\nexit\n" }})

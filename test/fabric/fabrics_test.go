@@ -67,7 +67,7 @@ func byGateway(leaf *lab.Switch) (string, []string) {
 
 func unnumbered(leaf *lab.Switch) (string, []string) {
 	return lab.Manifest("BGPPeer", "tor", "interface: eth*", "localASN: 65100", "acceptDefaultRoute: true", lab.PatientBFD),
-		[]string{"--port=n1,n2,n3", fmt.Sprint("--asn=", leaf.ASN)}
+		[]string{"--port=n1,n2,n3", "--admit", fmt.Sprint("--asn=", leaf.ASN)}
 }
 
 // build makes a fabric whose leaves are rendered, and its spine too if asked. It returns the BGPPeers.

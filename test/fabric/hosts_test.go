@@ -132,7 +132,7 @@ func TestPortThatTheFirewallDropsIsNamed(t *testing.T) {
 	t.Parallel()
 	passive := func(leaf *lab.Switch) (string, []string) {
 		peers, _ := byAddress("passive: true")(leaf)
-		return peers, []string{"--node=10.1.0.11"}
+		return peers, []string{"--node=10.1.0.11", "--admit"}
 	}
 	for name, c := range map[string]struct {
 		side       leafSide

@@ -19,7 +19,7 @@ func TestPassiveNodes(t *testing.T) {
 	lab.EachRouter(t, func(t *testing.T, router lab.Router) {
 		passive := func(leaf *lab.Switch) (string, []string) {
 			peers, _ := byAddress("passive: true", "passwordSecretRef: {name: md5, key: key}", "gracefulRestartTime: 60s")(leaf)
-			return peers, []string{"--node=10.1.0.11"}
+			return peers, []string{"--node=10.1.0.11", "--admit"}
 		}
 		f, peers := build(t, lab.Options{Router: router}, passive, false, lab.Secret("md5", "key", "s3cret"))
 		leaf, servers := f.Spine, f.AddServers(1, 1)

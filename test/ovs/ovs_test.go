@@ -36,7 +36,7 @@ func newFabric(t *testing.T, p peering) (*lab.Fabric, string) {
 	}
 	config := lab.Manifest("BGPPeer", "tor", append(spec, "acceptDefaultRoute: true")...) + vips
 	return lab.NewFabric(t, lab.Options{Unnumbered: true, Render: func(s *lab.Switch) string {
-		out, code := s.CLI("render", "switch", "--format=frr", "--config", s.WriteFile("anyvip.yaml", config), "--port=n1,n2", fmt.Sprint("--asn=", s.ASN))
+		out, code := s.CLI("render", "switch", "--format=frr", "--config", s.WriteFile("anyvip.yaml", config), "--port=n1,n2", "--admit", fmt.Sprint("--asn=", s.ASN))
 		if code != 0 {
 			t.Fatalf("render switch: %s", out)
 		}

@@ -62,6 +62,8 @@ type Nodes struct {
 	// Passive nodes wait for the switch to dial them, at Addresses or on Ports.
 	Passive   bool
 	Addresses []netip.Addr
+	// Admit is true if the user has found that the switch has no other use for Ports and Addresses.
+	Admit bool
 	// Password is empty if there is none, or if it is hidden.
 	Password        string
 	PasswordHidden  bool
@@ -72,6 +74,10 @@ type Nodes struct {
 
 func (n *Nodes) lacksPorts() bool     { return n.Unnumbered && len(n.Ports) == 0 }
 func (n *Nodes) lacksAddresses() bool { return n.Passive && !n.Unnumbered && len(n.Addresses) == 0 }
+
+// AwaitsCheck reports whether the text must leave Ports and Addresses alone. No format has a command
+// that adds a neighbour only if it is new, so one for an existing neighbour would take it over.
+func (n *Nodes) AwaitsCheck() bool { return !n.Admit && len(n.Ports)+len(n.Addresses) > 0 }
 
 // AS is the nodes' AS number, or a placeholder if they have several.
 func (n *Nodes) AS() string {
@@ -92,6 +98,8 @@ type Options struct {
 	Ports   []string
 	// Addresses are those of passive nodes.
 	Addresses []netip.Addr
+	// Admit says that none of Ports and Addresses is a neighbour of the switch, other than anyvip's.
+	Admit bool
 	// Group is the peer group that the nodes are in already.
 	Group string
 	// Prefixes are accepted, with all inside them, beside the configured addresses.
@@ -127,6 +135,9 @@ func Switches(config spec.Config, o Options) ([]Switch, error) {
 		if !portName.MatchString(port) {
 			return nil, fmt.Errorf("--port %q is not the name of one interface", port)
 		}
+	}
+	if o.Admit && len(o.Ports)+len(o.Addresses) == 0 {
+		return nil, errors.New("--admit is for the neighbours that --port or --node names")
 	}
 	if o.Spine {
 		base.Title = "a spine"
@@ -217,7 +228,7 @@ func names(peers []spec.Peer) string {
 func (s *Switch) setNodes(peers []spec.Peer, secrets spec.Secrets, o Options) error {
 	first := peers[0]
 	n := &Nodes{Subnets: slices.Clone(o.Subnets), Ports: o.Ports, TCPPort: first.Port, IBGP: first.IBGP(), Multihop: first.Multihop}
-	n.Passive, n.Addresses = first.Passive, o.Addresses
+	n.Passive, n.Addresses, n.Admit = first.Passive, o.Addresses, o.Admit
 	s.Title, s.Nodes = "BGPPeer "+names(peers), n
 	asns, numbered := map[uint32]bool{}, false
 	for _, p := range peers {
@@ -271,6 +282,9 @@ func (s *Switch) setNodes(peers []spec.Peer, secrets spec.Secrets, o Options) er
 		s.note("Give the ports that face the nodes with --port.")
 	case n.lacksAddresses():
 		s.note("The switch must dial each node: give their addresses with --node.")
+	case n.AwaitsCheck():
+		s.note("The nodes are not admitted. See that no port or address of theirs is a neighbour already: if one is, " +
+			"render with --peer-group. For FRR and BIRD, --admit then writes the commands that admit them.")
 	}
 	if s.ASN == 0 {
 		s.note("Give the switch's AS number with --asn.")

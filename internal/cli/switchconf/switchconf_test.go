@@ -94,7 +94,7 @@ func TestEveryFormatSaysWhatTheConfigDoes(t *testing.T) {
 		},
 		"passive": {
 			config:  vips + object("BGPPeer", "a", "address: 10.1.0.1, peerASN: 65001, localASN: 65101, passive: true"),
-			options: switchconf.Options{Addresses: []netip.Addr{netip.MustParseAddr("10.1.0.11")}},
+			options: switchconf.Options{Addresses: []netip.Addr{netip.MustParseAddr("10.1.0.11")}, Admit: true},
 			want:    []string{"neighbor 10.1.0.11 "},
 			omit:    []string{"10.1.0.0/24", "DRAFT"},
 		},
@@ -198,6 +198,7 @@ func TestRefusals(t *testing.T) {
 		{vips + rack1, switchconf.Options{Policy: "A permit 1"}, "--policy"},
 		{vips + rack1, switchconf.Options{Group: "A\nno router bgp"}, "--peer-group"},
 		{vips + rack1, switchconf.Options{Addresses: []netip.Addr{netip.MustParseAddr("10.1.0.11")}}, "--node is for passive"},
+		{vips + rack1, switchconf.Options{Admit: true}, "--admit is for"},
 		{vips + guarded, show, `no Secret "md5"`},
 		{vips + guarded + secret(`"a\nno router bgp"`), show, "by hand"},
 		{vips + guarded + secret(`'a"; export all; #'`), show, "by hand"},
