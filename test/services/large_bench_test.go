@@ -1,7 +1,6 @@
 package services
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -11,9 +10,9 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,29 +22,41 @@ import (
 	"anyvip.dev/anyvip/test/lab"
 )
 
-// trialCIDR is a pool whose addresses the stand-in proxy forwards only when it is told to.
-const trialCIDR = "10.200.1.0/24"
+const (
+	// trialCIDR is a pool whose addresses the stand-in proxy forwards only when it is told to.
+	trialCIDR = "10.200.1.0/24"
+	// seededCIDR has the ClusterIPs of the Services that are seeded.
+	seededCIDR = "10.112.0.0/14"
+	// seedBatch is how many Services are seeded before the benchmark waits for the cluster to take them in.
+	seedBatch = 2000
+)
 
 // BenchmarkServicesInALargeCluster has ten other Services, each with a slice of three endpoints, for each of
-// anyvip's. The manager does all its own work.
+// anyvip's. All are seeded while the agent and the manager run, and the manager does all its own work.
 func BenchmarkServicesInALargeCluster(b *testing.B) {
 	for _, size := range []int{100, 1000, 10000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			c := newCrowd(b, lab.FRR, "bfd: {enabled: false}")
 			c.Apply(lab.Manifest("AddressPool", "trials", "cidrs: ["+trialCIDR+"]", "autoAssign: false") + `
 ---
-{apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: more}, spec: {cidrs: [10.112.0.0/14]}}`)
-			c.Admin.MustKubectl("", "wait", "--for=create", "servicecidr/more")
+{apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: more}, spec: {cidrs: [` + seededCIDR + `]}}`)
 			fmt.Printf("\n%d Services among %d others, FRR\n", size, 10*size)
-			before := len(c.Requests())
-			c.createMany("other", 10*size, func(svc *corev1.Service) { svc.Spec = corev1.ServiceSpec{Ports: svc.Spec.Ports} })
-			for c.size < size { // In batches, so that no wait for the manager is long.
-				batch := min(size, 500)
-				c.createMany(fmt.Sprint("from", c.size, "-"), batch)
-				c.size += batch
-				c.waitRoutes(c.size)
+			others, ours := c.newMould("other", clusterIPOnly), c.newMould("ours")
+			before, start := len(c.Requests()), time.Now()
+			clusterIP := netip.MustParsePrefix(seededCIDR).Addr()
+			for seeded := 0; seeded < 10*size; seeded += seedBatch {
+				c.seed(others, min(10*size, seedBatch), &clusterIP)
 			}
-			c.waitAllAnnounced()
+			fmt.Printf("  seeding the others         %.0f s\n", time.Since(start).Seconds())
+			start = time.Now()
+			for c.size < size {
+				batch := min(size, seedBatch)
+				c.seed(ours, batch, &clusterIP)
+				c.size += batch
+				c.waitAllAnnounced()
+			}
+			c.waitRoutes(c.size)
+			fmt.Printf("  all announced after        %.0f s\n", time.Since(start).Seconds())
 			c.printWrites(before)
 			c.measureProxyToUpdate()
 			c.printMemory("after growing")
@@ -55,24 +66,45 @@ func BenchmarkServicesInALargeCluster(b *testing.B) {
 	}
 }
 
-func (c *crowd) createMany(prefix string, count int, options ...option) {
-	var writers errgroup.Group
-	writers.SetLimit(8)
-	for i := range count {
-		svc := newService(fmt.Sprint(prefix, i), options...)
-		slice := newSlice(svc.Name, true, c.n1.pod(ready))
-		for j := range 2 {
-			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
-				Addresses: []string{fmt.Sprintf("10.244.%d.%d", i%200, j+1)}, NodeName: new(fmt.Sprint("far-", (i+j)%200)),
-			})
-		}
-		writers.Go(func() error {
-			return errors.Join(c.Client.Create(c.t.Context(), slice), c.Client.Create(c.t.Context(), svc))
-		})
-	}
-	lab.Must(c.t, writers.Wait())
+func clusterIPOnly(svc *corev1.Service) { svc.Spec = corev1.ServiceSpec{Ports: svc.Spec.Ports} }
+
+// mould is a Service, its slice and the record of its ClusterIP, as the API server has completed them.
+type mould struct {
+	service   *corev1.Service
+	slice     *discoveryv1.EndpointSlice
+	clusterIP *networkingv1.IPAddress
 }
 
+func (c *crowd) newMould(name string, options ...option) mould {
+	m := mould{c.create(name, options...), newSlice(name, true, c.n1.pod(ready)), &networkingv1.IPAddress{}}
+	for i := range 2 {
+		m.slice.Endpoints = append(m.slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{fmt.Sprint("10.244.9.", i+1)}, NodeName: new(fmt.Sprint("far-", i))})
+	}
+	lab.Must(c.t, c.Client.Create(c.t.Context(), m.slice, client.DryRunAll))
+	lab.Must(c.t, c.Client.Get(c.t.Context(), client.ObjectKey{Name: m.service.Spec.ClusterIP}, m.clusterIP))
+	c.delete(m.service)
+	return m
+}
+
+// seed adds copies of a mould, with the ClusterIPs that follow lastIP, which it advances.
+func (c *crowd) seed(m mould, count int, lastIP *netip.Addr) {
+	var services, endpoints, clusterIPs []client.Object
+	for range count {
+		*lastIP = lastIP.Next()
+		svc, slice, clusterIP := m.service.DeepCopy(), m.slice.DeepCopy(), m.clusterIP.DeepCopy()
+		svc.Name += "-" + strings.ReplaceAll(lastIP.String(), ".", "-")
+		svc.Spec.ClusterIP, svc.Spec.ClusterIPs = lastIP.String(), []string{lastIP.String()}
+		slice.Name, slice.Labels[discoveryv1.LabelServiceName] = svc.Name, svc.Name
+		clusterIP.Name, clusterIP.Spec.ParentRef.Name = lastIP.String(), svc.Name
+		services, endpoints, clusterIPs = append(services, svc), append(endpoints, slice), append(clusterIPs, clusterIP)
+	}
+	// The API server would itself create the record of a ClusterIP that it finds with none.
+	c.Seed(clusterIPs)
+	c.Seed(endpoints)
+	c.Seed(services)
+}
+
+// waitAllAnnounced waits until each LoadBalancer Service's condition says so.
 func (c *crowd) waitAllAnnounced() {
 	apiserver.Eventually(c.t, "each Service is announced", func() error {
 		var list corev1.ServiceList
@@ -80,9 +112,8 @@ func (c *crowd) waitAllAnnounced() {
 		waiting := slices.DeleteFunc(list.Items, func(svc corev1.Service) bool {
 			return meta.IsStatusConditionTrue(svc.Status.Conditions, v1alpha1.ConditionAnnounced)
 		})
-		if len(waiting) > 0 {
-			time.Sleep(time.Second) // The listing competes with the manager.
-		}
+		// The listing competes with the manager, so it is repeated less often while much is left.
+		time.Sleep(time.Duration(len(waiting)) * 5 * time.Millisecond)
 		return lab.Expect(len(waiting) == 0, "%d are not", len(waiting))
 	})
 }
