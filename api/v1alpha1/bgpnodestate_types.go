@@ -89,6 +89,10 @@ type SessionStatus struct {
 	// GracefulRestart is true if both ends offered it.
 	// +optional
 	GracefulRestart bool `json:"gracefulRestart,omitempty"`
+	// LeftOut lists up to 100 ranges, lowest first, of the addresses for which the
+	// peer's prefix limit leaves no room. A range may span unused addresses.
+	// +optional
+	LeftOut []string `json:"leftOut,omitempty"`
 	// Reason says why the session is down or, if established, what it lacks.
 	// +optional
 	Reason Reason `json:"reason,omitempty"`

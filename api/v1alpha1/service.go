@@ -35,3 +35,6 @@ const (
 
 // MaxHeld bounds VIPStatus.Held.
 const MaxHeld = 20
+
+// MaxLeftOut bounds SessionStatus.LeftOut.
+const MaxLeftOut = 100

@@ -38,12 +38,15 @@ type nodeReport struct {
 	// entries has one for each IP family.
 	entries []Entry
 	held    []v1alpha1.HeldAddress
+	limits  peerLimits
 }
 
 // ServiceReports gathers the reports on the advertisements of Services.
 func (c Cluster) ServiceReports() *ServiceReports {
 	held := map[[2]string][]v1alpha1.HeldAddress{} // by advertisement and node
+	limits := map[string]peerLimits{}              // by node
 	for _, n := range c.Nodes {
+		limits[n.Name] = readLimits(n.Report.Sessions)
 		for _, v := range n.Report.VIPs {
 			if len(v.Held) > 0 {
 				held[[2]string{v.Advertisement, n.Name}] = v.Held
@@ -59,7 +62,7 @@ func (c Cluster) ServiceReports() *ServiceReports {
 		}
 		for i, e := range o.Entries {
 			if i == 0 || e.Node != o.Entries[i-1].Node {
-				a.nodes = append(a.nodes, nodeReport{held: held[[2]string{o.Name, e.Node}]})
+				a.nodes = append(a.nodes, nodeReport{held: held[[2]string{o.Name, e.Node}], limits: limits[e.Node]})
 			}
 			last := &a.nodes[len(a.nodes)-1]
 			last.entries = append(last.entries, e)
@@ -125,7 +128,13 @@ func (n nodeReport) entry(addr netip.Addr, selection service.Selection) Entry {
 		return entry
 	}
 	verdict := selection.On(entry.Node)
-	if why := cmp.Or(verdict.Why, entry.whyUncarried(addr), n.whyHeld(entry.Address)); !why.OK() {
+	var whyNoRoom reason.Why
+	entry.Peers, whyNoRoom = n.limits.withRoomFor(addr, entry.Peers)
+	uncarried := entry.whyUncarried(addr)
+	if !uncarried.OK() {
+		uncarried = cmp.Or(whyNoRoom, uncarried)
+	}
+	if why := cmp.Or(verdict.Why, uncarried, n.whyHeld(entry.Address)); !why.OK() {
 		entry.State, entry.Reason, entry.Message, entry.Peers = string(v1alpha1.VIPWithdrawn), why.Reason, why.Message, nil
 		if why.Reason == reason.Progressing {
 			entry.State = StateUnknown

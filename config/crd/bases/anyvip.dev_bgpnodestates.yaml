@@ -115,6 +115,13 @@ spec:
                     interface:
                       description: Interface is the link to the neighbour.
                       type: string
+                    leftOut:
+                      description: |-
+                        LeftOut lists up to 100 ranges, lowest first, of the addresses for which the
+                        peer's prefix limit leaves no room. A range may span unused addresses.
+                      items:
+                        type: string
+                      type: array
                     localASN:
                       description: LocalASN is this node's AS number.
                       format: int64

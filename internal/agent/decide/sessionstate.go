@@ -26,6 +26,8 @@ type SessionState struct {
 	Gateway4, Gateway6 netip.Addr
 	// Learned is the limit for which the peer has last ended a session, if it has.
 	Learned PrefixLimit
+	// LeftOut is nil if the peer has room for all routes, and a new pointer whenever it changes.
+	LeftOut *LeftOut
 }
 
 // Connecting is the state of a session before its first attempt has ended.
@@ -83,6 +85,7 @@ func (s Session) Status(state SessionState) v1alpha1.SessionStatus {
 		State: v1alpha1.SessionDown, BFD: state.BFD, GracefulRestart: state.GracefulRestart,
 		Reason: state.Why.Reason, Message: state.Why.Message, Since: metav1.NewTime(state.Since),
 	}
+	status.LeftOut = state.LeftOut.status()
 	if state.Established {
 		status.State = v1alpha1.SessionEstablished
 	}

@@ -107,7 +107,7 @@ func (d description) carriers(v decide.Verdict) (peers []string, whyNone reason.
 		case !state.Established:
 			down = cmp.Or(down, reason.Because(reason.NoSession, "the session with BGPPeer %s is down: %s", s.Peer.Name, state.Why.Message))
 		default:
-			why := cmp.Or(s.Withholds(v.Served, v.Destination(), d.sessions), s.PeerLacks(*state, v.IPv4))
+			why := cmp.Or(s.Withholds(v.Served, v.Destination(), d.sessions), s.PeerLacks(*state, v.IPv4), s.LeavesOut(*state, v))
 			if why.OK() {
 				peers = append(peers, s.Peer.Name)
 			}

@@ -29,8 +29,9 @@ type sender struct {
 	// urgent and backlog have the prefixes that may differ. Only Services' host routes wait in the backlog.
 	urgent, backlog map[netip.Prefix]bool
 	endOfRIBSent    bool
-	// barred has the prefixes that the peer has no room for, and overLimit says so.
+	// barred has the prefixes that the peer has no room for. For status, leftOut lists them and overLimit counts them.
 	barred    map[netip.Prefix]bool
+	leftOut   *decide.LeftOut
 	overLimit reason.Why
 }
 
@@ -41,7 +42,7 @@ func newSender(c *conn) *sender {
 // queue marks a prefix as one that may differ, given intents that it has or had.
 func (s *sender) queue(prefix netip.Prefix, intents ...[]announce.Intent) {
 	for _, list := range intents {
-		if len(list) > 0 && (list[0].Advertisement.Services == nil || !prefix.IsSingleIP()) {
+		if len(list) > 0 && kindOf(prefix, list) != serviceAddress {
 			s.urgent[prefix] = true
 			return
 		}

@@ -244,7 +244,7 @@ func (s *session) serve(c *conn, opened decide.Session) (end error) {
 			if err != nil {
 				return causeOf(err, readErr)
 			}
-			s.update(func(*decide.SessionState) { s.overLimit = out.overLimit })
+			s.update(func(state *decide.SessionState) { s.overLimit, state.LeftOut = out.overLimit, out.leftOut })
 			if more {
 				s.wake.Send()
 			}
