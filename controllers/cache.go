@@ -15,7 +15,7 @@ import (
 	"anyvip.dev/anyvip/internal/clusterstatus"
 )
 
-// Name is the manager's name as a field owner, in Events and on its lease.
+// Name is the manager's name as a field owner, in Events, and of its lease and its Deployment.
 const Name = "anyvip-manager"
 
 // ExternalIPsPolicy names the admission policy that the manager writes, its binding, and the role that exempts from it.
@@ -29,6 +29,7 @@ func CacheOptions(namespace string) cache.Options {
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&appsv1.DaemonSet{}:                      {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.AgentName)},
+			&appsv1.Deployment{}:                     {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", Name)},
 			&corev1.Pod{}:                            {Namespaces: own, Label: clusterstatus.AgentPods, Transform: trim},
 			&admissionv1.ValidatingAdmissionPolicy{}: {Field: fields.OneTermEqualSelector("metadata.name", ExternalIPsPolicy)},
 			&discoveryv1.EndpointSlice{}:             {Transform: trim},

@@ -48,6 +48,15 @@ rules:
     resources: [daemonsets]
     resourceNames: [anyvip-agent]
     verbs: [list, watch, create, patch]
+  # With --replicas the manager scales itself.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [anyvip-manager]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [anyvip-manager]
+    verbs: [patch]
   # The agents' account owns their DaemonSet.
   - apiGroups: [""]
     resources: [serviceaccounts]
