@@ -16,6 +16,7 @@ import (
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/clusterstatus"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
 )
 
@@ -78,8 +79,8 @@ func (s *siblingSecrets) getOrCreate(ctx context.Context, name string, data map[
 	return secret, s.client.Create(ctx, secret)
 }
 
-// chooseSeeds lists a few nodes that announce each advertisement. Every agent hears of each
-// change, so a list stays for as long as all but one of its nodes still announce.
+// chooseSeeds lists a few nodes that announce each advertisement, or lack only a session. Every agent
+// hears of each change, so a list stays for as long as all but one of its nodes still qualify.
 func chooseSeeds(old map[string][]byte, nodes []clusterstatus.Node) map[string][]byte {
 	announcing := map[string][]string{}
 	for _, node := range nodes {
@@ -89,7 +90,9 @@ func chooseSeeds(old map[string][]byte, nodes []clusterstatus.Node) map[string][
 		}
 		for _, v := range node.Report.VIPs {
 			list := announcing[v.Advertisement]
-			if v.State != v1alpha1.VIPWithdrawn && !v.PodNetwork && (list == nil || list[len(list)-1] != address) {
+			// A node whose session another speaker still has gets that speaker's traffic, and needs its siblings.
+			serves := v.State != v1alpha1.VIPWithdrawn || v.Reason == reason.NoSession
+			if serves && !v.PodNetwork && (list == nil || list[len(list)-1] != address) {
 				announcing[v.Advertisement] = append(list, address)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/cli/migrate"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/apiserver"
@@ -106,20 +107,27 @@ func TestAMoveChangesNoAddressAndLosesNoRequest(t *testing.T) {
 			s.wantGrant(svc, reason.Allocated, addr)
 		}
 	}
+	for _, n := range s.nodes {
+		n.startAgent()
+		n.agent.WaitSession("patient", v1alpha1.SessionDown, reason.SessionClash)
+	}
+	for _, n := range s.nodes {
+		n.agent.WaitSiblings(1)
+	}
+	// Unlike a request, each of these is sure to be open whenever the switch moves connections.
+	uploads := s.fabric.Client.StartUploads(20, addrs[0]+":80", addrs[1]+":80")
 	for i, n := range s.nodes {
 		speakers[i].Stop()
-		s.leaf.WaitVia(addrs[0], s.nodes[1-i].Name)
-		n.startAgent()
+		n.agent.WaitSession("patient", v1alpha1.SessionEstablished, "")
 		for _, addr := range addrs {
 			s.leaf.WaitVia(addr, "n1", "n2")
 		}
+		uploads.WantNoneBroken("the move of " + n.Name)
 	}
 	s.waitAnnounced("poolless", "announced from 2 nodes")
 
 	for _, load := range loads {
-		report := load.Finish()
-		t.Logf("%d requests, of which %d failed", len(report), len(report.Failures()))
-		wantNoneLost(t, report)
+		lab.Must(t, load.Finish().Err())
 	}
 	if slices.ContainsFunc(routes(), func(c lab.Change) bool { return c.Via == nil }) {
 		t.Errorf("the move left a gap: %v", routes())
