@@ -95,6 +95,13 @@ func conntrackRequest(operation int, from, to netip.AddrPort, proto int) *nl.Net
 	return request
 }
 
+// IsUntracked reports whether conntrack is known to have no entry for a TCP connection that the host has opened.
+func IsUntracked(from, to netip.AddrPort) bool {
+	from = netip.AddrPortFrom(from.Addr().Unmap(), from.Port())
+	_, err := conntrackRequest(nl.IPCTNL_MSG_CT_GET, from, to, unix.IPPROTO_TCP).Execute(unix.NETLINK_NETFILTER, 0)
+	return errors.Is(err, unix.ENOENT)
+}
+
 func wasTranslated(from, to netip.AddrPort, proto int) (bool, error) {
 	replies, err := conntrackRequest(nl.IPCTNL_MSG_CT_GET, from, to, proto).Execute(unix.NETLINK_NETFILTER, 0)
 	if errors.Is(err, unix.ENOENT) {

@@ -97,7 +97,7 @@ func (g *gate) run(ctx context.Context, apiService *kube.Watch[netip.AddrPort]) 
 		for _, clusterIP := range apiService.All() {
 			c.api = *clusterIP
 		}
-		next := p.observe(ctx, c, len(want.Awaited) > 0)
+		next := p.observe(ctx, c, want.Awaited)
 		g.publish(p.ProxyState)
 		if p.OK() {
 			tried = carryOver(tried, want.Awaited)

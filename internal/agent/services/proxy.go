@@ -52,22 +52,29 @@ type proxy struct {
 	lastPassed time.Time // of its health page; zero if it has none
 	// recognized is true while the proxy that was seen to forward is taken to be the present one.
 	recognized bool
+	// bypassed is true if netfilter has the rules of a former proxy. It may next be tested at bypassDue.
+	bypassed  bool
+	bypassDue time.Time
 }
 
-// observe probes the proxy if it is time to, and returns when to call it again. Awaiting says that an address waits for it.
-func (p *proxy) observe(ctx context.Context, c cluster, awaiting bool) time.Time {
+// observe probes the proxy if it is time to, and returns when to call it again.
+func (p *proxy) observe(ctx context.Context, c cluster, awaited map[netip.Addr]decide.ProxyTarget) time.Time {
 	if c == p.cluster && time.Now().Before(p.due) {
 		return p.due
 	}
 	p.cluster = c
 	status, body := get(ctx, healthAddress)
 	passes := status == http.StatusOK
-	if (awaiting || !passes) && p.rulesAreGone() {
+	removed := (len(awaited) > 0 || !passes) && p.rulesAreGone()
+	if !removed && !passes && (p.Stale || anyOverdue(awaited)) && p.rulesAreBypassed(ctx) {
+		removed, p.bypassed = true, true
+	}
+	if removed {
 		// The proxy has been removed. Whatever replaces it may have neither netfilter rules nor a health page.
 		p.Canary, p.lastPassed, p.recognized = netip.AddrPort{}, time.Time{}, false
 	}
 	if passes {
-		p.lastPassed = time.Now()
+		p.lastPassed, p.bypassed = time.Now(), false
 	}
 	p.Why, p.Stale = reason.Why{}, false
 	if !p.recognized {
@@ -101,7 +108,7 @@ func (p *proxy) starting(ctx context.Context, reportsReady bool) reason.Why {
 		return notReady("the node has no rule for the ClusterIP %v, and no service proxy reports ready on %s", api, healthAddress)
 	}
 	// Proxies in eBPF or Open vSwitch show only in that the ClusterIP works.
-	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", api.String())
+	conn, err := dial(ctx, api)
 	if err != nil {
 		return notReady("the service proxy does not forward yet: the ClusterIP %v does not work from the node", api)
 	}
@@ -123,9 +130,37 @@ func (p *proxy) rulesAreGone() bool {
 	return true
 }
 
+func anyOverdue(awaited map[netip.Addr]decide.ProxyTarget) bool {
+	for _, target := range awaited {
+		if time.Since(target.Since) > staleAfter {
+			return true
+		}
+	}
+	return false
+}
+
+// rulesAreBypassed reports whether another proxy takes connections before the rules of a former one see them, as
+// one in eBPF does at the socket. The API server logs each such connection, so they are rare.
+func (p *proxy) rulesAreBypassed(ctx context.Context) bool {
+	if !p.Canary.IsValid() || time.Now().Before(p.bypassDue) {
+		return false
+	}
+	p.bypassDue = time.Now().Add(staleAfter)
+	conn, err := dial(ctx, p.Canary)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	return hostnet.IsUntracked(conn.LocalAddr().(*net.TCPAddr).AddrPort(), p.Canary)
+}
+
+func dial(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+	return (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", to.String())
+}
+
 // classify notices a proxy that uses netfilter.
 func (p *proxy) classify() {
-	if p.Canary.IsValid() {
+	if p.Canary.IsValid() || p.bypassed {
 		return
 	}
 	// If there is no telling, it counts as another kind of proxy.
