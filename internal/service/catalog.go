@@ -54,6 +54,11 @@ func (c *Catalog) Empty() bool { return !c.listed && len(c.services)+len(c.slice
 // Has reports whether any Service has the address.
 func (c *Catalog) Has(addr netip.Addr) bool { return c.byAddress[addr] != nil }
 
+// HasOnlyTCP reports whether all ports of the Services on the address are TCP's.
+func (c *Catalog) HasOnlyTCP(addr netip.Addr) bool {
+	return !slices.ContainsFunc(c.byAddress[addr], func(s *Service) bool { return s.BeyondTCP })
+}
+
 // Addresses yields the address of each Service, once.
 func (c *Catalog) Addresses() iter.Seq[netip.Addr] { return maps.Keys(c.byAddress) }
 

@@ -26,6 +26,8 @@ type Service struct {
 	Local bool
 	// Port is one of its ports, by which to see whether a proxy has its rules.
 	Port Port
+	// BeyondTCP is true if any of its ports has another protocol.
+	BeyondTCP bool
 	// HealthPort is where each node's proxy says whether it has a local endpoint; 0 if nowhere.
 	HealthPort uint16
 }
@@ -53,6 +55,7 @@ func Read(svc *corev1.Service) *Service {
 		if s.Port.Number == 0 || s.Port.Protocol == corev1.ProtocolSCTP {
 			s.Port = p
 		}
+		s.BeyondTCP = s.BeyondTCP || p.Protocol != corev1.ProtocolTCP
 	}
 	return s
 }

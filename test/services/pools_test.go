@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -40,6 +41,8 @@ func (s *scene) aggregation() {
 	s.Apply(advertise("services", aggregated))
 	s.leaf.WaitVia(poolCIDR, "n1") // n2 has no proxy yet.
 	s.leaf.WaitVia(s.web)
+	s.n1.agent.WaitSiblings(1)
+	s.n2.agent.WaitSiblings(1)
 	s.n2.startProxy()
 	s.leaf.WaitVia(poolCIDR, "n1", "n2")
 	s.leaf.WaitVia(poolCIDR6, "n1", "n2")
@@ -62,14 +65,10 @@ func (s *scene) aggregation() {
 	s.n1.waitEntry("services", v1alpha1.VIPAnnounced, "")
 	unchanged("a hand-over")
 
-	// A node whose proxy lacks a Service draws no traffic for the pool.
-	s.n2.proxy.Signal(syscall.SIGSTOP)
-	_, late := s.expose("late")
-	s.setPods("late", s.n1.pod(ready))
-	s.leaf.WaitVia(poolCIDR, "n1")
-	s.fabric.Client.WaitAnswers(url(late, 80), "n1")
-	s.n2.proxy.Signal(syscall.SIGCONT)
-	s.leaf.WaitVia(poolCIDR, "n1", "n2")
+	s.laggingProxy()
+	if !testing.Short() {
+		s.cutOffNode()
+	}
 	if changes := hostRoutes(); len(changes) > 1 {
 		s.t.Errorf("a covered Service had a host route: %v", changes)
 	}
@@ -77,7 +76,43 @@ func (s *scene) aggregation() {
 	s.Apply(advertise("services", "services: {}"))
 	s.leaf.WaitVia(poolCIDR)
 	s.leaf.WaitVia(s.web, "n1", "n2")
-	wantNoneLost(s.t, load.Finish())
+	lab.Must(s.t, load.Finish().Err())
+}
+
+// laggingProxy has n2 draw the pool's traffic while its proxy lacks two new Services.
+func (s *scene) laggingProxy() {
+	s.n1.agent.WaitSiblings(1)
+	s.n2.proxy.Signal(syscall.SIGSTOP)
+	_, tcp := s.expose("late")
+	_, udp := s.expose("late-udp", func(svc *corev1.Service) { svc.Spec.Ports[0].Protocol = corev1.ProtocolUDP })
+	tcpRoutes, udpRoutes := s.leaf.Watch(tcp), s.leaf.Watch(udp)
+	udpPods := newSlice("late-udp", true, s.n1.pod(ready))
+	udpPods.Ports[0].Protocol = new(corev1.ProtocolUDP)
+	lab.Must(s.t, s.Client.Create(s.t.Context(), udpPods))
+	s.setPods("late", s.n1.pod(ready))
+	s.n1.WaitAnswers(url(tcp, 80), "n1")
+
+	// A request that had to wait for n2 to lower the pool would time out.
+	load := s.fabric.Client.StartLoad(url(tcp, 80), lab.LoadOptions{Timeout: 3 * time.Second})
+	s.leaf.WaitVia(poolCIDR, "n1")
+	lab.Must(s.t, load.Finish().Err())
+	s.fabric.Until("the UDP Service has had a host route from n1 alone, and lost it", func() bool {
+		changes := udpRoutes()
+		return len(changes) == 3 && slices.Equal(changes[1].Via, []string{"n1"}) && changes[2].Via == nil
+	})
+	if changes := tcpRoutes(); len(changes) > 1 {
+		s.t.Errorf("a Service that siblings pass had a host route: %v", changes)
+	}
+	s.n2.proxy.Signal(syscall.SIGCONT)
+	s.leaf.WaitVia(poolCIDR, "n1", "n2")
+}
+
+// cutOffNode takes the API from n2 alone, which then cannot know the pool's new Services.
+func (s *scene) cutOffNode() {
+	s.n2.api.Close()
+	s.leaf.WaitVia(poolCIDR, "n1")
+	s.n2.api.Open()
+	s.leaf.WaitVia(poolCIDR, "n1", "n2")
 }
 
 func (s *scene) namedPools() {
@@ -100,12 +135,13 @@ func (s *scene) namedPools() {
 }
 
 // rewriteWithoutConntrack stands in for a proxy in eBPF, which forwards with no NAT rule and has no health page.
+// Like one that works at the socket, it leaves alone the agent's raw packets, whose TTL is 1.
 func (n *node) rewriteWithoutConntrack(addr string) {
 	n.Nft(fmt.Sprintf(`table ip stateless {
 		chain inbound { type filter hook prerouting priority -300; ip daddr %[1]s tcp dport 80 notrack ip daddr set %[2]s tcp dport set %[3]d; }
 		chain outbound {
 			type route hook output priority -300;
-			ip daddr %[4]s tcp dport 443 notrack ip daddr set %[2]s tcp dport set %[5]d;
+			ip ttl != 1 ip daddr %[4]s tcp dport 443 notrack ip daddr set %[2]s tcp dport set %[5]d;
 			ip saddr %[2]s tcp sport %[5]d notrack ip saddr set %[4]s tcp sport set 443;
 			ip saddr %[2]s ip daddr != %[2]s tcp sport %[3]d notrack ip saddr set %[1]s tcp sport set 80;
 		}
@@ -113,6 +149,17 @@ func (n *node) rewriteWithoutConntrack(addr string) {
 }
 
 func TestAProxyOfAnotherKindIsNoticed(t *testing.T) {
+	t.Parallel()
+	t.Run("with the old rules removed", func(t *testing.T) { replaceProxy(t, true) })
+	t.Run("with the old rules left", func(t *testing.T) {
+		if testing.Short() {
+			t.Skip("this runs in the long form")
+		}
+		replaceProxy(t, false)
+	})
+}
+
+func replaceProxy(t *testing.T, cleanUp bool) {
 	t.Parallel()
 	s := newSite(t, lab.FRR, 1, "bfd: {enabled: false}")
 	n := s.nodes[0]
@@ -123,7 +170,9 @@ func TestAProxyOfAnotherKindIsNoticed(t *testing.T) {
 	s.leaf.WaitVia(web, "n1")
 
 	n.proxy.Kill()
-	n.Nft("flush ruleset")
+	if cleanUp {
+		n.Nft("flush ruleset")
+	}
 	n.waitEntry("services", v1alpha1.VIPLastResort, reason.ProxyNotReady)
 	next := netip.MustParseAddr(web).Next().String()
 	n.rewriteWithoutConntrack(next)
@@ -133,12 +182,4 @@ func TestAProxyOfAnotherKindIsNoticed(t *testing.T) {
 	s.fabric.Client.WaitAnswers(url(next, 80), "n1")
 	n.waitEntry("services", v1alpha1.VIPAnnounced, "")
 	n.agent.WaitStatus(func(status v1alpha1.NodeStatus) bool { return status.Siblings.Reason == reason.ServicesNotPassed })
-}
-
-// wantNoneLost allows only what any change of ECMP paths does: to reset a connection that is open at that moment.
-func wantNoneLost(t testing.TB, report lab.Report) {
-	t.Helper()
-	if lost := report.Lost(); len(report) == 0 || len(lost) > 0 {
-		t.Errorf("of %d requests: %v", len(report), lost.Err())
-	}
 }

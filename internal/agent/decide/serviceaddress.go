@@ -43,6 +43,9 @@ func (r *serviceRoutes) judge(addr netip.Addr) {
 	delete(r.previous.Services, addr)
 	r.release(addr)
 	if offers == nil || forwarded && r.reserved[addr] == "" {
+		if held != nil {
+			r.startInterimRoute(addr, offers)
+		}
 		r.setOffers(addr, offers)
 		return
 	}

@@ -26,7 +26,7 @@ type aggregate struct {
 	judgedAt, announcedAt time.Time
 	settled               bool
 
-	// lowering is set while the node's proxy fails to forward a covered Service. Other nodes then draw the traffic.
+	// lowering is set while the node fails to forward a covered Service, or cannot learn of new ones. Other nodes then draw the traffic.
 	lowering *announce.Drain
 	step     announce.Step
 }
@@ -91,7 +91,7 @@ func (r *serviceRoutes) isCovered(advertisement string, addr netip.Addr) bool {
 // advanceAggregates announces, settles and lowers each aggregate when its time has come.
 func (r *serviceRoutes) advanceAggregates() {
 	for name, a := range r.aggregates {
-		r.lower(a, r.lagging[name])
+		r.lower(a, r.lagging[name] || r.isCutOff())
 		if a.announcedAt.IsZero() && r.mayAnnounce(name, a) {
 			a.announced = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(a.announced, a.wanted)), netip.Prefix.Compare))
 			a.announcedAt = r.now

@@ -74,6 +74,64 @@ func TestAnAggregateYieldsWhileTheProxyLacksAService(t *testing.T) {
 	n.wantRoutes(t, 2*relistInterval, "[10.200.0.0/18:1]")
 	n.wantRoutes(t, announce.StepTime, "[10.200.0.0/18:2]")
 	n.stuck = netip.Addr{}
+	n.wantRoutes(t, 0, "[10.200.0.0/18:0 10.200.1.1/32:0]")
+	n.wantRoutes(t, interimFor, "[10.200.0.0/18:0]")
+}
+
+func TestANewServiceHasAnInterimRouteUnlessSiblingsPassItsTraffic(t *testing.T) {
+	const alone, withHostRoute = "[10.200.0.0/18:0]", "[10.200.0.0/18:0 10.200.1.1/32:0]"
+	netfilter := netip.MustParseAddrPort("10.96.0.1:443")
+	for name, c := range map[string]struct {
+		tunnel TunnelState
+		canary netip.AddrPort
+		udp    bool
+		want   string
+	}{
+		"passed":        {TunnelUp, netfilter, false, alone},
+		"UDP":           {TunnelUp, netfilter, true, withHostRoute},
+		"no tunnel":     {TunnelDown, netfilter, false, withHostRoute},
+		"another proxy": {TunnelUp, netip.AddrPort{}, false, withHostRoute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newAggregatingNode()
+			n.Siblings, n.canary = &Siblings{Nodes: []Sibling{{Tunnel: c.tunnel}}}, c.canary
+			n.wantRoutes(t, 0, alone)
+			changes := clusterService("web", serviceAddress)
+			changes.Services[types.NamespacedName{Name: "web"}].BeyondTCP = c.udp
+			n.apply(changes)
+			n.wantRoutes(t, interimFor-1, c.want)
+			n.wantRoutes(t, 1, alone)
+		})
+	}
+}
+
+func TestABurstOfServicesTakesFewInterimRoutes(t *testing.T) {
+	n := newAggregatingNode()
+	n.apply(service.Changes{})
+	for i, addr := 0, serviceAddress; i < 2*maxInterimRoutes; i, addr = i+1, addr.Next() {
+		n.apply(clusterService(fmt.Sprint(i), addr))
+	}
+	routes := 0
+	for prefix := range n.Announcements.Intents.Prefixes() {
+		if !n.Announcements.Intents.Get(prefix)[0].Covered {
+			routes++
+		}
+	}
+	if routes != 1+maxInterimRoutes {
+		t.Errorf("there are %d routes", routes)
+	}
+}
+
+func TestAnAggregateYieldsOnlyIfTheNodeAloneHasLostTheAPI(t *testing.T) {
+	n := newAggregatingNode()
+	n.apply(service.Changes{})
+	n.outdated = true
+	n.wantRoutes(t, 0, "[10.200.0.0/18:0]")
+	n.wantRoutes(t, time.Hour, "[10.200.0.0/18:0]")
+	n.Siblings = &Siblings{Nodes: []Sibling{{Tunnel: TunnelUp}}, Groups: map[Group]GroupView{ServicesGroup: {Takers: []int{0}}}}
+	n.wantRoutes(t, 0, "[10.200.0.0/18:0]")
+	n.wantRoutes(t, cutOffAfter, "[10.200.0.0/18:1]")
+	n.outdated = false
 	n.wantRoutes(t, 0, "[10.200.0.0/18:0]")
 }
 

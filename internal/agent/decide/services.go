@@ -61,6 +61,10 @@ type serviceRoutes struct {
 
 	aggregates map[string]*aggregate // by advertisement
 	lagging    map[string]bool       // The advertisements whose aggregate covers an address that is held for long.
+	// interim says until when each covered address has a host route too.
+	interim   map[netip.Addr]time.Time
+	passesTCP bool
+	cutOffAt  time.Time // It is zero unless the node has lost the API, and a sibling has not.
 
 	awaited, lastAwaited map[netip.Addr]ProxyTarget // The first is nil if held has changed.
 	heldLists            map[string][]v1alpha1.HeldAddress
@@ -95,6 +99,7 @@ func newServiceRoutes(c *clock, start Start) *serviceRoutes {
 		counts:      map[family]int{},
 		held:        map[netip.Addr]*heldAddress{},
 		drains:      map[netip.Addr]localDrain{},
+		interim:     map[netip.Addr]time.Time{},
 		dirty:       map[netip.Addr]bool{},
 	}
 }
@@ -138,6 +143,8 @@ func (r *serviceRoutes) update(in Inputs, sets map[string]*served, loading bool)
 	}
 	r.serviceCIDRs, r.proxy = in.Services.ServiceCIDRs, in.Services.Proxy
 	r.noteProxyAnswers(in.Services.Lacks)
+	r.followSiblings(in)
+	r.endInterimRoutes()
 	if r.updateTrust() || everything || wasListed != r.catalog.Listed() {
 		r.touchAll()
 	}
@@ -269,7 +276,11 @@ func (r *serviceRoutes) intents(prefix netip.Prefix) (intents []announce.Intent)
 	}
 	for _, o := range r.offers[prefix.Addr()] {
 		if intent, ok := r.base[o.Advertisement]; ok {
-			intent.Weight, intent.Step, intent.Covered = o.Weight, max(intent.Step, o.Step), o.Covered
+			intent.Weight, intent.Step = o.Weight, max(intent.Step, o.Step)
+			if _, interim := r.interim[prefix.Addr()]; interim && o.Covered {
+				intents = append(intents, intent)
+			}
+			intent.Covered = o.Covered
 			intents = append(intents, intent)
 		}
 	}

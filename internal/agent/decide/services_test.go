@@ -28,6 +28,9 @@ type serviceNode struct {
 	pools *[]spec.Pool
 	// stuck is an address that the proxy does not forward.
 	stuck netip.Addr
+	// canary is valid if the proxy uses netfilter, and outdated is true if the node has lost the API.
+	canary   netip.AddrPort
+	outdated bool
 }
 
 func newServiceNode(more ...spec.Advertisement) *serviceNode {
@@ -46,6 +49,7 @@ func newServiceNode(more ...spec.Advertisement) *serviceNode {
 func (n *serviceNode) decideOnce(changes service.Changes) {
 	changes.Listed = true
 	n.Inputs.Services = ServiceNews{Changes: changes, Pools: n.pools, Proxy: ProxyState{Tried: true, Started: true}, Lacks: map[netip.Addr]reason.Why{}}
+	n.Inputs.Services.Proxy.Canary, n.Inputs.Services.Outdated = n.canary, n.outdated
 	for addr := range n.Desired.Services.Awaited {
 		if addr != n.stuck {
 			n.Inputs.Services.Lacks[addr] = reason.Why{}

@@ -40,6 +40,8 @@ type ServiceNews struct {
 	// ServiceCIDRs is nil until the API has listed them.
 	ServiceCIDRs *[]netip.Prefix
 	Proxy        ProxyState
+	// Outdated is true while the API cannot be asked for changes to Services.
+	Outdated bool
 	// Lacks says what the proxy lacks for each awaited address that was tried. If nothing, it forwards the address.
 	Lacks map[netip.Addr]reason.Why
 }

@@ -273,7 +273,7 @@ func (d *Decider) membership(in Inputs) Membership {
 	}
 	for _, adv := range d.services.sets {
 		if passes, owned := d.passesServices(in), len(d.services.inSubnets) > 0; adv.Services != nil && (passes || owned) {
-			join(ServicesGroup, d.sets[adv.Name], connected || owned, passes)
+			join(ServicesGroup, d.sets[adv.Name], connected || owned, passes && !in.Services.Outdated)
 		}
 	}
 	slices.SortFunc(m.Seeds, netip.Addr.Compare)

@@ -26,6 +26,13 @@ func (c *Client) Services(ctx context.Context, changed func()) *Watch[service.Se
 	}, changed)
 }
 
+// ServicesOutdated reports whether the last request for Services or their slices failed, or the API server is not ready.
+func (c *Client) ServicesOutdated() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.errors["services"] != nil || c.errors["endpointslices"] != nil || c.errors["readyz"] != nil
+}
+
 // Pools follows the AddressPools.
 func (c *Client) Pools(ctx context.Context, changed func()) *Watch[v1alpha1.AddressPool] {
 	q := query{api: c.ours, resource: "addresspools", emptyList: &v1alpha1.AddressPoolList{}}

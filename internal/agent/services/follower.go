@@ -92,6 +92,7 @@ func (f *Follower) News() (news decide.ServiceNews) {
 		var allServices, allSlices bool
 		news.Services, allServices = f.services.Take(decide.ServicesPerDecision)
 		news.Slices, allSlices = f.slices.Take(news.Services, decide.ServicesPerDecision)
+		news.Outdated = f.api.ServicesOutdated()
 		news.Listed = allServices && allSlices && (f.stopPools == nil || news.Pools != nil)
 	}
 	if f.stopCIDRs != nil && f.cidrs.Listed() {
