@@ -14,9 +14,11 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/service"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/lab"
@@ -27,12 +29,15 @@ const (
 	trialCIDR = "10.200.1.0/24"
 	// seededCIDR has the ClusterIPs of the Services that are seeded.
 	seededCIDR = "10.112.0.0/14"
-	// seedBatch is how many Services are seeded before the benchmark waits for the cluster to take them in.
+	// seedBatch is how many Services are seeded before the benchmark waits for the API server to take them in.
 	seedBatch = 2000
+	// fresh is how many of anyvip's Services come with no status, and are left to the manager.
+	fresh = 100
 )
 
 // BenchmarkServicesInALargeCluster has ten other Services, each with a slice of three endpoints, for each of
-// anyvip's. All are seeded while the agent and the manager run, and the manager does all its own work.
+// anyvip's. All are seeded while the agent and the manager run. The API writes grow no faster than
+// the Services if a fresh one takes as many at each size, and the others take none.
 func BenchmarkServicesInALargeCluster(b *testing.B) {
 	for _, size := range []int{100, 1000, 10000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
@@ -41,22 +46,20 @@ func BenchmarkServicesInALargeCluster(b *testing.B) {
 ---
 {apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: more}, spec: {cidrs: [` + seededCIDR + `]}}`)
 			fmt.Printf("\n%d Services among %d others, FRR\n", size, 10*size)
+			start, s := time.Now(), seeder{c, netip.MustParsePrefix(seededCIDR).Addr()}
 			others, ours := c.newMould("other", clusterIPOnly), c.newMould("ours")
-			before, start := len(c.Requests()), time.Now()
-			clusterIP := netip.MustParsePrefix(seededCIDR).Addr()
-			for seeded := 0; seeded < 10*size; seeded += seedBatch {
-				c.seed(others, min(10*size, seedBatch), &clusterIP)
-			}
-			fmt.Printf("  seeding the others         %.0f s\n", time.Since(start).Seconds())
-			start = time.Now()
-			for c.size < size {
-				batch := min(size, seedBatch)
-				c.seed(ours, batch, &clusterIP)
-				c.size += batch
-				c.waitAllAnnounced()
-			}
+			c.waitOutput(" 0/", "get", "addresspool", "default")
+			s.seed(others, 10*size, apiserver.Quickly)
+
+			before := len(c.Requests())
+			s.seed(ours, size-fresh, apiserver.Exactly, c.alreadyAnnounced)
+			c.waitOutput(fmt.Sprint(" ", c.size, "/"), "get", "addresspool", "default")
 			c.waitRoutes(c.size)
-			fmt.Printf("  all announced after        %.0f s\n", time.Since(start).Seconds())
+			fmt.Printf("  seeding                    %.0f s\n", time.Since(start).Seconds())
+			s.seed(ours, fresh, apiserver.Exactly)
+			c.size += fresh
+			c.waitAllAnnounced()
+			c.waitRoutes(c.size)
 			c.printWrites(before)
 			c.measureProxyToUpdate()
 			c.printMemory("after growing")
@@ -64,6 +67,16 @@ func BenchmarkServicesInALargeCluster(b *testing.B) {
 			c.printMemory("after the restart")
 		})
 	}
+}
+
+// alreadyAnnounced gives a Service the pool's next address, and all else that the manager would write.
+func (c *crowd) alreadyAnnounced(svc *corev1.Service) {
+	grantAddress(svc, address(c.size))
+	c.size++
+	svc.Labels = map[string]string{v1alpha1.ServiceLabel: "true"}
+	meta.SetStatusCondition(&svc.Status.Conditions, metav1.Condition{
+		Type: v1alpha1.ConditionAnnounced, Status: metav1.ConditionTrue, Reason: string(reason.Announced), Message: "announced from 1 node",
+	})
 }
 
 func clusterIPOnly(svc *corev1.Service) { svc.Spec = corev1.ServiceSpec{Ports: svc.Spec.Ports} }
@@ -86,34 +99,43 @@ func (c *crowd) newMould(name string, options ...option) mould {
 	return m
 }
 
-// seed adds copies of a mould, with the ClusterIPs that follow lastIP, which it advances.
-func (c *crowd) seed(m mould, count int, lastIP *netip.Addr) {
-	var services, endpoints, clusterIPs []client.Object
-	for range count {
-		*lastIP = lastIP.Next()
-		svc, slice, clusterIP := m.service.DeepCopy(), m.slice.DeepCopy(), m.clusterIP.DeepCopy()
-		svc.Name += "-" + strings.ReplaceAll(lastIP.String(), ".", "-")
-		svc.Spec.ClusterIP, svc.Spec.ClusterIPs = lastIP.String(), []string{lastIP.String()}
-		slice.Name, slice.Labels[discoveryv1.LabelServiceName] = svc.Name, svc.Name
-		clusterIP.Name, clusterIP.Spec.ParentRef.Name = lastIP.String(), svc.Name
-		services, endpoints, clusterIPs = append(services, svc), append(endpoints, slice), append(clusterIPs, clusterIP)
-	}
-	// The API server would itself create the record of a ClusterIP that it finds with none.
-	c.Seed(clusterIPs)
-	c.Seed(endpoints)
-	c.Seed(services)
+// seeder puts Services into the cluster with no API request.
+type seeder struct {
+	*crowd
+	lastClusterIP netip.Addr
 }
 
-// waitAllAnnounced waits until each LoadBalancer Service's condition says so.
+// seed adds copies of a mould.
+func (s *seeder) seed(m mould, count, perTransaction int, options ...option) {
+	for ; count > 0; count -= seedBatch {
+		var services, endpoints, clusterIPs []client.Object
+		for range min(count, seedBatch) {
+			s.lastClusterIP = s.lastClusterIP.Next()
+			ip, svc, slice, record := s.lastClusterIP.String(), m.service.DeepCopy(), m.slice.DeepCopy(), m.clusterIP.DeepCopy()
+			svc.Name += "-" + strings.ReplaceAll(ip, ".", "-")
+			svc.Spec.ClusterIP, svc.Spec.ClusterIPs = ip, []string{ip}
+			for _, o := range options {
+				o(svc)
+			}
+			slice.Name, slice.Labels[discoveryv1.LabelServiceName] = svc.Name, svc.Name
+			record.Name, record.Spec.ParentRef.Name = ip, svc.Name
+			services, endpoints, clusterIPs = append(services, svc), append(endpoints, slice), append(clusterIPs, record)
+		}
+		// The API server would itself create the record of a ClusterIP that it finds with none.
+		s.Seed(clusterIPs, apiserver.Quickly)
+		s.Seed(endpoints, perTransaction)
+		s.Seed(services, perTransaction)
+	}
+}
+
 func (c *crowd) waitAllAnnounced() {
 	apiserver.Eventually(c.t, "each Service is announced", func() error {
+		time.Sleep(3 * time.Second) // The listing competes with the manager.
 		var list corev1.ServiceList
 		lab.Must(c.t, c.Client.List(c.t.Context(), &list, client.MatchingFieldsSelector{Selector: service.LoadBalancers}))
 		waiting := slices.DeleteFunc(list.Items, func(svc corev1.Service) bool {
 			return meta.IsStatusConditionTrue(svc.Status.Conditions, v1alpha1.ConditionAnnounced)
 		})
-		// The listing competes with the manager, so it is repeated less often while much is left.
-		time.Sleep(time.Duration(len(waiting)) * 5 * time.Millisecond)
 		return lab.Expect(len(waiting) == 0, "%d are not", len(waiting))
 	})
 }
@@ -127,7 +149,7 @@ func (c *crowd) printWrites(since int) {
 			total++
 		}
 	}
-	fmt.Printf("  API writes                 %.2f for each Service: %v\n", float64(total)/float64(c.size), counts)
+	fmt.Printf("  API writes                 %.2f for each fresh Service: %v\n", float64(total)/fresh, counts)
 }
 
 // measureProxyToUpdate lets each new Service wait up to 1.5 s for its rule, as it would for kube-proxy.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/service"
@@ -40,6 +41,11 @@ func address(n int) netip.Addr {
 	return netip.AddrFrom4([4]byte{a[0], a[1], a[2] + byte(n>>8), byte(n)})
 }
 
+// grantAddress writes into a Service's status that the manager has given it an address of the pool.
+func grantAddress(svc *corev1.Service, addr netip.Addr) {
+	service.Grant{Addresses: []netip.Addr{addr}, Origins: map[netip.Addr]string{addr: "default"}}.Write(svc)
+}
+
 // grow adds Services until there are size, and waits for their routes. To spare the
 // API server two writes in five, it does the manager's part itself.
 func (c *crowd) grow(size int) {
@@ -56,7 +62,7 @@ func (c *crowd) grow(size int) {
 			if err := c.Client.Create(ctx, svc); err != nil {
 				return err
 			}
-			service.Grant{Addresses: []netip.Addr{addr}, Origins: map[netip.Addr]string{addr: "default"}}.Write(svc)
+			grantAddress(svc, addr)
 			return c.Client.Status().Update(ctx, svc)
 		})
 	}
