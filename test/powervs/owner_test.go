@@ -5,7 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,15 +20,6 @@ func TestRouteMovesWhenItsOwnerLeaves(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, &ibmcloud.Workspace{}, 3)
 	s.start(s.servers...)
-	s.ownerLeaves()
-
-	t.Log("The route goes with the address.")
-	lab.Reconfigure(s.servers, lab.SiblingKey(s.servers...))
-	s.Until("the route is deleted", func() bool { return len(s.cloud.Routes()) == 0 })
-}
-
-// ownerLeaves drains the owner, and then cuts the next one off.
-func (s *site) ownerLeaves() {
 	first := s.settle()
 	uploads, noneFailed := s.Client.StartUploads(12, lab.VIP+":80"), s.load()
 	s.cli(first, "drain")
@@ -47,11 +38,20 @@ func (s *site) ownerLeaves() {
 	s.waitAnswers(s.without(second)...)
 	for node, errs := range uploads.Broken() {
 		if node != second.Name {
-			s.t.Errorf("the death of %s broke a connection to %s: %v", second.Name, node, errs[0])
+			t.Errorf("the death of %s broke a connection to %s: %v", second.Name, node, errs[0])
 		}
 	}
 	second.Reconnect()
-	s.settle()
+	third := s.settle()
+
+	noneFailed = s.load()
+	third.Agent.Stop()
+	s.waitOwner(s.without(third)...)
+	noneFailed("the owner's shutdown")
+
+	t.Log("The route goes with the address.")
+	lab.Reconfigure(s.servers, lab.SiblingKey(s.servers...))
+	s.Until("the route is deleted", func() bool { return len(s.cloud.Routes()) == 0 })
 }
 
 func TestRouteStaysWhileItsOwnerDoes(t *testing.T) {
@@ -152,23 +152,39 @@ func TestBootstrapHandsTheRouteToAMaster(t *testing.T) {
 	}
 }
 
+// The emulator has no netfilter sockets, so these siblings cannot pass packets. The owner then serves
+// alone, and must give up the route when its backend dies.
 func TestPPC64LEBuild(t *testing.T) {
 	if testing.Short() {
 		t.Skip("compiles the agent for another architecture")
 	}
 	agent := filepath.Join(t.TempDir(), "anyvip-agent")
+	command := []string{lab.Tool(t, "qemu-ppc64le-static"), agent}
 	build := exec.Command("go", "build", "-o", agent, "./cmd/anyvip-agent")
 	build.Dir, build.Env = lab.Root(t), append(os.Environ(), "GOARCH=ppc64le", "CGO_ENABLED=0")
 	out, err := build.CombinedOutput()
 	lab.Must(t, lab.Expect(err == nil, "%v: %s", err, out))
-	command := []string{agent}
-	if runtime.GOARCH != "ppc64le" {
-		command = []string{lab.Tool(t, "qemu-ppc64le-static"), agent}
-	}
 
 	s := newSite(t, &ibmcloud.Workspace{}, 3)
 	for _, server := range s.servers {
 		server.Agent = s.cloud.StartAgentWith(command, server.Host, s.config)
 	}
-	s.ownerLeaves()
+	for _, server := range s.servers {
+		s.waitReason(server, reason.SiblingTunnelFiltered)
+	}
+	first := s.waitOwner(s.servers...)
+	s.waitAnswers(first)
+
+	first.Backend.Kill()
+	second := s.waitOwner(s.without(first)...)
+	s.waitAnswers(second)
+
+	first.Backend.Restore()
+	second.CutOff()
+	third := s.waitOwner(s.without(second)...)
+	s.waitAnswers(third)
+
+	s.cli(third, "drain")
+	last := slices.DeleteFunc(s.without(second), func(server *lab.Server) bool { return server == third })
+	s.waitAnswers(s.waitOwner(last...))
 }
