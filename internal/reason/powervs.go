@@ -2,7 +2,7 @@ package reason
 
 var powerVS = &Topic{
 	Title: "PowerVS",
-	Intro: "What the owner of a VIP says of its static route in IBM Power Virtual Server. A route that is in force stays so while calls fail.",
+	Intro: "What the owner of a VIP says of its static route in IBM Power Virtual Server. A route that is in force stays so while calls fail. See [PowerVS](powervs.md).",
 }
 
 // The reasons of the topic "PowerVS".
