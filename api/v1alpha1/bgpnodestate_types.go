@@ -42,6 +42,17 @@ type NodeStatus struct {
 	Problems []Problem `json:"problems,omitempty"`
 }
 
+// Origin says where the version of an object that is in force came from.
+type Origin string
+
+// The origins of an object.
+const (
+	OriginFile Origin = "file"
+	OriginAPI  Origin = "API"
+	// OriginStored is the agent's own copy of the last valid version, while its file or the API gives none.
+	OriginStored Origin = "stored"
+)
+
 // SessionState is the state of a BGP session.
 type SessionState string
 
@@ -68,6 +79,9 @@ type SessionStatus struct {
 	// Generation is the version of the BGPPeer in force; 0 if it comes from a file.
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
+	// From says where the BGPPeer came from: file, API, or stored for the agent's copy of its last valid version.
+	// +optional
+	From Origin `json:"from,omitempty"`
 	// Address is the neighbour's address, once known.
 	// +optional
 	Address string `json:"address,omitempty"`
@@ -126,6 +140,9 @@ type VIPStatus struct {
 	// Generation is the version of the VIPAdvertisement in force; 0 if it comes from a file.
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
+	// From says where the VIPAdvertisement came from: file, API, or stored for the agent's copy of its last valid version.
+	// +optional
+	From Origin `json:"from,omitempty"`
 	// Address is the VIP, a network, services/IPv4 or services/IPv6.
 	Address string `json:"address"`
 	// PodNetwork is true of the node's own pod network, which a drain leaves announced.
@@ -151,6 +168,9 @@ type VIPStatus struct {
 	// Subnets are those in which the node answers for Services' addresses at layer 2.
 	// +optional
 	Subnets []string `json:"subnets,omitempty"`
+	// AnnouncingSiblings counts the siblings that announce it. Only the agent's control socket has this, and the API does not.
+	// +optional
+	AnnouncingSiblings int32 `json:"announcingSiblings,omitempty"`
 	// PassesTo names up to three of the siblings that get the new connections which still reach this node.
 	// +optional
 	PassesTo []string `json:"passesTo,omitempty"`

@@ -60,7 +60,7 @@ spec:
             summary: '{{ $labels.instance }} keeps losing its session with BGPPeer {{ $labels.peer }}.'
             runbook_url: docs/monitoring.md#anyvipsessionflapping
         - alert: AnyvipStaleConfig
-          expr: count without (instance) (anyvip_problem{reason=~"InvalidConfig|InvalidObject|RolledBack|APIUnreachable|StateError"})
+          expr: count without (instance) (anyvip_problem{reason=~"InvalidConfig|InvalidObject|RolledBack|EditHeld|SecretDeleted|FilesOutdated|NodeRenamed|APIUnreachable|StateError"})
           for: 10m
           labels: {severity: warning}
           annotations:

@@ -56,6 +56,7 @@ func Run(o Options, stop <-chan os.Signal) error {
 		return err
 	}
 	if o.usesAPI() {
+		o.API.FormerNode = stored.NodeName()
 		a.api = kube.Start(ctx, o.API, a.wake.Send)
 	}
 	if err := a.serveProbes(ctx); err != nil {

@@ -7,20 +7,24 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
+	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/clusterstatus"
 	"anyvip.dev/anyvip/internal/hostfiles"
 	"anyvip.dev/anyvip/internal/spec/manifest"
 )
 
 // readHostConfig makes a host's config of the cluster's resources. They take the
 // same path as a file does, so what is returned is what an agent can load.
-func readHostConfig(ctx context.Context, c client.Reader, namespace string) (*hostfiles.Config, error) {
+func readHostConfig(ctx context.Context, c client.Reader, namespace string, dropped []string) (*hostfiles.Config, error) {
 	documents := []map[string]any{}
 	for _, kind := range []string{v1alpha1.KindBGPPeer, v1alpha1.KindVIPAdvertisement, v1alpha1.KindAddressPool} {
 		var list unstructured.UnstructuredList
@@ -39,6 +43,9 @@ func readHostConfig(ctx context.Context, c client.Reader, namespace string) (*ho
 			})
 		}
 	}
+	if err := checkNothingLost(ctx, c, namespace, dropped); err != nil {
+		return nil, err
+	}
 	var secrets corev1.SecretList
 	if err := c.List(ctx, &secrets, client.InNamespace(namespace)); err != nil {
 		return nil, fmt.Errorf("reading the cluster: %w", err)
@@ -53,4 +60,30 @@ func readHostConfig(ctx context.Context, c client.Reader, namespace string) (*ho
 		return nil, err
 	}
 	return hostfiles.NewConfig(objects)
+}
+
+func addDropFlag(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringSlice("drop", nil, "leave out the object `KIND/NAME`, although nodes have it from their files and the API lacks it; may be repeated")
+}
+
+// checkNothingLost refuses to replace the nodes' files while they are the only source of an object.
+func checkNothingLost(ctx context.Context, c client.Reader, namespace string, dropped []string) error {
+	snapshot, err := clusterstatus.Load(ctx, c, namespace)
+	if err != nil {
+		return fmt.Errorf("reading the cluster: %w", err)
+	}
+	cluster := snapshot.Summarize()
+	var lost []string
+	for kind, objects := range map[string][]clusterstatus.Object{v1alpha1.KindBGPPeer: cluster.Peers, v1alpha1.KindVIPAdvertisement: cluster.Advertisements} {
+		for _, o := range objects {
+			name := kind + "/" + o.Name
+			if o.FromFile && !slices.ContainsFunc(dropped, func(d string) bool { return strings.EqualFold(d, name) }) {
+				lost = append(lost, name)
+			}
+		}
+	}
+	if lost != nil {
+		return fmt.Errorf("the new files would lack %s, which nodes have only from their present files: create each in the API, or name it with --drop", nameSome(lost))
+	}
+	return nil
 }

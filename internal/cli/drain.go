@@ -48,7 +48,7 @@ func localTarget(ctx context.Context, stateDir, name string) (drainTarget, error
 		set:    func(ctx context.Context, reason string) error { return control.Drain(ctx, stateDir, reason) },
 		report: func(ctx context.Context) (v1alpha1.NodeStatus, error) { return control.Status(ctx, stateDir) },
 	}
-	t.setUnlessLast = t.set
+	t.setUnlessLast = siblingGuard{t.set, t.report}.drain
 	status, err := t.report(ctx)
 	t.name = status.Node
 	if err == nil && name != "" && name != t.name {

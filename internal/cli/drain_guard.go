@@ -40,8 +40,13 @@ type drainGuard struct {
 }
 
 func (g drainGuard) drain(ctx context.Context, reason string) error {
+	return retryWhileContended(ctx, func() (bool, error) { return g.try(ctx, reason) })
+}
+
+// retryWhileContended pauses at random, so that one of several commands that run at once gets ahead.
+func retryWhileContended(ctx context.Context, try func() (contended bool, err error)) error {
 	for {
-		contended, err := g.try(ctx, reason)
+		contended, err := try()
 		if !contended {
 			return err
 		}
@@ -78,20 +83,25 @@ func (g drainGuard) try(ctx context.Context, reason string) (contended bool, err
 	}
 	switch {
 	case lost != nil:
-		return false, g.refusal(lost)
+		return false, fmt.Errorf("no other node announces %s, which would become unreachable; --force drains %s all the same", nameSome(lost), g.node)
 	case contended:
 		return true, nil
 	}
 	return false, annotateDrain(ctx, g.client, g.node, reason)
 }
 
-func (g drainGuard) refusal(lost []string) error {
+func nameSome(lost []string) string {
 	slices.Sort(lost)
 	names := strings.Join(lost[:min(len(lost), maxNamed)], ", ")
 	if len(lost) > maxNamed {
 		names += fmt.Sprintf(" and %d more", len(lost)-maxNamed)
 	}
-	return fmt.Errorf("no other node announces %s, which would become unreachable; --force drains %s all the same", names, g.node)
+	return names
+}
+
+// lostByDrain reports whether a node draws traffic for v that a drain would take from it.
+func lostByDrain(v v1alpha1.VIPStatus) bool {
+	return !v.PodNetwork && (v.State == v1alpha1.VIPAnnounced || v.State == v1alpha1.VIPLastResort)
 }
 
 // leavingNodes returns the nodes that are marked to drain, whatever they report so far, and those that may be next.
@@ -116,7 +126,7 @@ func (g drainGuard) otherServers(ctx context.Context, c clusterstatus.Cluster) (
 	}
 	servers := map[string][]string{}
 	for _, v := range node.Report.VIPs {
-		if node.Reason == "" && !v.PodNetwork && (v.State == v1alpha1.VIPAnnounced || v.State == v1alpha1.VIPLastResort) {
+		if node.Reason == "" && lostByDrain(v) {
 			servers[v.Address] = nil
 		}
 	}

@@ -27,7 +27,7 @@ With --config it reads files and not the cluster, for a cluster with no operator
   anyvip render machineconfigs --config anyvip.yaml --image registry.example.com/anyvip:v1`,
 		Args: cobra.NoArgs,
 	}
-	cluster := addClusterFlags(cmd)
+	cluster, dropped := addClusterFlags(cmd), addDropFlag(cmd)
 	paths := cmd.Flags().StringArray("config", nil, "an anyvip config `FILE` or folder to use in place of the cluster's resources; may be repeated")
 	image := cmd.Flags().String("image", "", "anyvip's image (default: that of the operator's agents)")
 
@@ -42,7 +42,7 @@ With --config it reads files and not the cluster, for a cluster with no operator
 		if err != nil {
 			return nil, err
 		}
-		config, err := readHostConfig(ctx, c, cluster.namespace)
+		config, err := readHostConfig(ctx, c, cluster.namespace, *dropped)
 		if err == nil && *image == "" {
 			*image, err = agentImage(ctx, c, cluster.namespace)
 		}

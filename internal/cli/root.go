@@ -32,7 +32,7 @@ func New() *cobra.Command {
 		Example: `  anyvip render kubeadm --config anyvip.yaml --image registry.example.com/anyvip:v1 --dir /
   anyvip render switch --config anyvip.yaml --format frr --peer rack1-a --subnet 10.1.0.0/26`,
 	}
-	render.AddCommand(newRenderOpenShift(), newRenderMachineConfigs(), newRenderKubeadm(), newRenderTalos(), newRenderSystemd(), newRenderSwitch())
+	render.AddCommand(newRenderConfig(), newRenderOpenShift(), newRenderMachineConfigs(), newRenderKubeadm(), newRenderTalos(), newRenderSystemd(), newRenderSwitch())
 	root.AddCommand(newInit(), newAddKey(), newValidate(), newMigrate(), render, newPreflight(), newStatus(), newWhy(), newDrain(), newUndrain(), newVersion())
 	return root
 }

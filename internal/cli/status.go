@@ -53,13 +53,13 @@ func newStatus() *cobra.Command {
 
 func printNode(w io.Writer, status v1alpha1.NodeStatus) {
 	fmt.Fprintf(w, "Node %s, agent %s\n\n", status.Node, status.Version)
-	row(w, "PEER", "ADDRESS", "LINK", "AS", "STATE", "BFD", "FOR", "REASON")
+	row(w, "PEER", "ADDRESS", "LINK", "AS", "STATE", "BFD", "FROM", "FOR", "REASON")
 	for _, s := range status.Sessions {
 		asn := strings.TrimPrefix(fmt.Sprint(s.PeerASN), "0") // 0 means unknown, and prints as a dash.
-		row(w, s.Peer, s.Address, s.Interface, asn, s.State, s.BFD, age(s.Since), because(s.Reason, s.Message))
+		row(w, s.Peer, s.Address, s.Interface, asn, s.State, s.BFD, s.From, age(s.Since), because(s.Reason, s.Message))
 	}
 	fmt.Fprintln(w)
-	row(w, "VIP", "ADDRESS", "STATE", "PEERS", "FOR", "REASON")
+	row(w, "VIP", "ADDRESS", "STATE", "PEERS", "FROM", "FOR", "REASON")
 	for _, v := range status.VIPs {
 		state := string(v.State)
 		if v.Rank > 0 {
@@ -71,7 +71,7 @@ func printNode(w io.Writer, status v1alpha1.NodeStatus) {
 		if v.PassesTo != nil {
 			state += " (passing to " + strings.Join(v.PassesTo, ",") + ")"
 		}
-		row(w, v.Advertisement, v.Address, state, strings.Join(v.Peers, ","), age(v.Since), because(v.Reason, v.Message))
+		row(w, v.Advertisement, v.Address, state, strings.Join(v.Peers, ","), v.From, age(v.Since), because(v.Reason, v.Message))
 	}
 	printChecks(w, status.VIPs)
 	printSiblings(w, status.Siblings)

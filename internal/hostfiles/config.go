@@ -89,8 +89,8 @@ func checkOwners(c spec.Config) error {
 	return nil
 }
 
-// file is the config as a host holds it. Only root may read its passwords.
-func (c *Config) file() File { return configFile(ConfigPath, c.Documents) }
+// File is the config as a host holds it. Only root may read its passwords.
+func (c *Config) File() File { return configFile(ConfigPath, c.Documents) }
 
 func configFile(path string, documents [][]byte) File {
 	return File{path, 0o600, bytes.Join(documents, []byte("---\n"))}

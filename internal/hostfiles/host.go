@@ -58,7 +58,7 @@ func (c *Config) Systemd(h Host) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []File{c.file(), {"/etc/systemd/system/" + UnitName, 0o644, unit{Args: args}.text()}}, nil
+	return []File{c.File(), {"/etc/systemd/system/" + UnitName, 0o644, unit{Args: args}.text()}}, nil
 }
 
 // unit is the agent's service.

@@ -68,7 +68,7 @@ func wantError(t *testing.T, err error, text string) {
 }
 
 func TestHostGetsTheSameConfigAndOnlyTheSecretsItUses(t *testing.T) {
-	file := newConfig(t, wholeYAML).file()
+	file := newConfig(t, wholeYAML).File()
 	got, want := parse(t, file.Content).Config, parse(t, []byte(wholeYAML)).Config
 	delete(want.Secrets, "pull-secret")
 	delete(want.Secrets["bgp"], "other")

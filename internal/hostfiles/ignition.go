@@ -42,7 +42,7 @@ func (c *Config) CoreOS(h Host, o CoreOSOptions) (types.Config, error) {
 		args = append(args, "--bootstrap")
 	}
 	service := unit{Args: args, Fetch: FetchPath + " " + o.Image + " " + o.PullSecret, WantedBy: o.WantedBy}.text()
-	ignition := Ignition([]File{c.file(), {FetchPath, 0o755, expand("anyvip-fetch", nil)}})
+	ignition := Ignition([]File{c.File(), {FetchPath, 0o755, expand("anyvip-fetch", nil)}})
 	ignition.Systemd.Units = []types.Unit{{Name: UnitName, Enabled: new(true), Contents: new(string(service))}}
 	return ignition, nil
 }

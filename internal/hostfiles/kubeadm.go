@@ -14,7 +14,7 @@ func (c *Config) Kubeadm(h Host, image string) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []File{c.file(), {"/etc/kubernetes/manifests/anyvip.yaml", 0o600, pod}}, nil
+	return []File{c.File(), {"/etc/kubernetes/manifests/anyvip.yaml", 0o600, pod}}, nil
 }
 
 // staticPod returns the agent's Pod as YAML.

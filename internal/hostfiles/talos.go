@@ -40,7 +40,7 @@ func (c *Config) Talos(h Host, o TalosOptions) ([]byte, error) {
 		return nil, err
 	}
 
-	documents := []talosDocument{etcFile(c.file()), {"apiVersion": "v1alpha1", "kind": "KubeStaticPodConfig", "name": "anyvip", "pod": pod}}
+	documents := []talosDocument{etcFile(c.File()), {"apiVersion": "v1alpha1", "kind": "KubeStaticPodConfig", "name": "anyvip", "pod": pod}}
 	if len(c.Announced(h)) == 0 {
 		note := "This folder exists so that the pods of anyvip's DaemonSet can mount it.\n"
 		documents = []talosDocument{etcFile(File{configDir + "/README", 0o644, []byte(note)})}

@@ -16,7 +16,7 @@ func TestSpineLeavesARackBeforeItsLeafTurnsToTheSpine(t *testing.T) {
 	for i, s := range servers {
 		f.Spine.WaitVia(lab.VIP, "leaf1", "leaf2")
 		leaf, spine := s.Rack.Leaf.Watch(lab.VIP), f.Spine.Watch(lab.VIP)
-		if out, code := s.CLI("drain", "--state-dir", s.StateDir()); code != 0 {
+		if out, code := s.CLI("drain", "--force", "--state-dir", s.StateDir()); code != 0 {
 			t.Fatal(out)
 		}
 		f.Until("both have moved", func() bool { return len(leaf()) > 1 && len(spine()) > 1 })

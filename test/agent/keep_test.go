@@ -40,7 +40,7 @@ func TestNodeInstalledIntoAnotherClusterForgetsTheOldOne(t *testing.T) {
 	r.announce(r.config("drainTime: 0s") + lab.SiblingKey())
 	drainAndStop := func() {
 		t.Helper()
-		out, code := r.n1.CLI("drain", "--state-dir", r.n1.StateDir())
+		out, code := r.n1.CLI("drain", "--force", "--state-dir", r.n1.StateDir())
 		lab.Must(t, lab.Expect(code == 0, "%s", out))
 		r.n1.Agent.Stop()
 	}

@@ -79,7 +79,8 @@ func TestDrainWithNoCluster(t *testing.T) {
 	}
 	local("the agent in "+n.StateDir()+" is that of n1, not n2", "drain", "n2")
 	local("--reason is empty", "drain", "--reason=")
-	local("n1 is drained", "drain", "--reason", "new NIC")
+	local("n1 knows of no other node that announces 10.200.0.1 (NoSiblingKey", "drain")
+	local("n1 is drained", "drain", "--force", "--reason", "new NIC")
 	leaf.WaitVia(lab.VIP)
 	local("n1 10.200.0.1 Withdrawn NodeDrained", "why", lab.VIP)
 	local("n1 is no longer drained", "undrain", "n1")

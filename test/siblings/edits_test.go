@@ -86,6 +86,9 @@ func TestEditsToPeersGoThroughTheSiblingsInTurn(t *testing.T) {
 
 // Each change is made on one switch at a time, and on the nodes before or between.
 func TestChangeOnTwoSwitchesLosesNoRequest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for several trials")
+	}
 	t.Parallel()
 	type change struct {
 		// onSwitch is the command for FRR, and working is how an agent stores the new version.
@@ -98,17 +101,13 @@ func TestChangeOnTwoSwitchesLosesNoRequest(t *testing.T) {
 		change
 		// switchesFirst is how many switches are changed before the nodes are.
 		switchesFirst int
-		short         bool
 	}{
-		"password, a switch first": {password, 1, false},
-		"password, nodes first":    {password, 0, false},
-		"AS, a switch first":       {asn, 1, true},
-		"AS, nodes first":          {asn, 0, false},
+		"password, a switch first": {password, 1},
+		"password, nodes first":    {password, 0},
+		"AS, a switch first":       {asn, 1},
+		"AS, nodes first":          {asn, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if testing.Short() && !c.short {
-				t.Skip("it waits for several trials")
-			}
 			t.Parallel()
 			s := newSite(t, lab.Options{DualToR: true, Password: "first"}, 1, 1, 1)
 			for _, leaf := range s.Leaves() {

@@ -104,6 +104,10 @@ spec:
                     bfd:
                       description: BFD is Up, Down or Off.
                       type: string
+                    from:
+                      description: 'From says where the BGPPeer came from: file, API,
+                        or stored for the agent''s copy of its last valid version.'
+                      type: string
                     generation:
                       description: Generation is the version of the BGPPeer in force;
                         0 if it comes from a file.
@@ -227,6 +231,12 @@ spec:
                     advertisement:
                       description: Advertisement is the VIPAdvertisement's name.
                       type: string
+                    announcingSiblings:
+                      description: AnnouncingSiblings counts the siblings that announce
+                        it. Only the agent's control socket has this, and the API
+                        does not.
+                      format: int32
+                      type: integer
                     checks:
                       description: |-
                         Checks has the last result of each health check. The API has them only
@@ -253,6 +263,11 @@ spec:
                         - target
                         type: object
                       type: array
+                    from:
+                      description: 'From says where the VIPAdvertisement came from:
+                        file, API, or stored for the agent''s copy of its last valid
+                        version.'
+                      type: string
                     generation:
                       description: Generation is the version of the VIPAdvertisement
                         in force; 0 if it comes from a file.

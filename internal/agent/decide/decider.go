@@ -63,6 +63,7 @@ type plan struct {
 	vips     []VIP
 	sets     []RouteSet
 	checks   map[spec.Check]bool
+	files    filesAlone
 
 	subnets      subnets
 	nextHop      netip.Addr
@@ -148,7 +149,7 @@ func (d *Decider) Decide(in Inputs) Desired {
 		NotPassing:  d.whyNotPassing(in),
 		Verdicts:    d.verdicts(in),
 		RouteCounts: d.services.routeCounts(),
-		Problems:    append(d.rollback.problems(), d.ownerProblems()...),
+		Problems:    append(append(d.rollback.problems(), d.plan.files.problems(d.plan.sessions, in.Announced)...), d.ownerProblems()...),
 		Undecided:   undecided || !d.services.known,
 		Memory:      d.memory,
 	}
@@ -175,6 +176,7 @@ func (d *Decider) replan(in Inputs) {
 	p.sessions = Sessions(p.inForce.Peers, p.inForce.Secrets, in.Config.Node, *in.Host)
 	d.rollback.limitSessions(p.sessions)
 	p.vips = VIPs(p.inForce.Advertisements, in.Config.Node, *in.Host, p.sessions)
+	p.files = planFilesAlone(&p)
 	p.sets = RouteSets(p.inForce.Advertisements, in.Config.Node)
 	p.subnets, p.nextHop = ethernetSubnets(in.Host), nextHopOf(in.Config.Node, in.Host)
 	p.uplinks = Uplinks(in.Host, p.sessions, slices.Collect(maps.Keys(d.ownership.links))...)

@@ -113,6 +113,8 @@ type Verdict struct {
 	Ownership *Ownership
 	// PassesTo are the siblings that get the new connections, as indexes into Siblings.Nodes.
 	PassesTo []int
+	// AnnouncingSiblings counts the siblings that announce the VIP, or for a set of routes those that announce Services.
+	AnnouncingSiblings int
 	// Held lists Service addresses that the node holds back.
 	Held []v1alpha1.HeldAddress
 }

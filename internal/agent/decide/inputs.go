@@ -49,8 +49,12 @@ type Config struct {
 	spec.Config
 	// PeerObjects are the Peers as they were written, in the same order.
 	PeerObjects []v1alpha1.BGPPeer
-	Node        Node
-	Siblings    SiblingConfig
+	// PeerOrigins and AdvertisementOrigins say where each object came from, by name.
+	PeerOrigins, AdvertisementOrigins map[string]v1alpha1.Origin
+	// FilesAlone is what the node would have without the API's objects. It is nil if either side has none.
+	FilesAlone *spec.Config
+	Node       Node
+	Siblings   SiblingConfig
 	// Complete is false while the API may have objects that the agent has never seen.
 	Complete bool
 }

@@ -31,14 +31,14 @@ func (d *Decider) verdicts(in Inputs) []Verdict {
 	unlistedSets := maps.Clone(d.sets)
 	for _, set := range d.plan.sets {
 		if s := d.sets[set.Name]; s != nil {
-			verdicts = append(verdicts, d.setVerdicts(set.Advertisement, s, in.Host)...)
+			verdicts = append(verdicts, d.setVerdicts(set.Advertisement, s, in)...)
 			delete(unlistedSets, set.Name)
 		} else {
 			verdicts = append(verdicts, excluded(set.Advertisement, "", set.Excluded))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(unlistedSets)) {
-		verdicts = append(verdicts, d.setVerdicts(d.sets[name].adv, d.sets[name], in.Host)...)
+		verdicts = append(verdicts, d.setVerdicts(d.sets[name].adv, d.sets[name], in)...)
 	}
 	return verdicts
 }
@@ -70,6 +70,7 @@ func (d *Decider) addressVerdict(s *served, adv *spec.Advertisement, addr netip.
 		v.Why.Message += "; announced as a last resort, since no ready server answers on the VIP"
 	}
 	v.Ownership = d.ownershipOf(addr)
+	v.AnnouncingSiblings = len(in.Siblings.Groups[GroupOf(addr)].Announcers)
 	if (s.HoldsAddress || d.ownership.drawsTraffic(addr, in.Config.Node.Name)) && !s.healthy(s.checks) {
 		v.PassesTo = in.Siblings.Groups[GroupOf(addr)].Takers
 	}
@@ -77,8 +78,13 @@ func (d *Decider) addressVerdict(s *served, adv *spec.Advertisement, addr netip.
 }
 
 // setVerdicts adds to a RouteSet's verdicts what the node knows of how its Services' traffic arrives.
-func (d *Decider) setVerdicts(adv *spec.Advertisement, s *served, host *Host) []Verdict {
-	verdicts := d.services.verdicts(adv, s, host)
+func (d *Decider) setVerdicts(adv *spec.Advertisement, s *served, in Inputs) []Verdict {
+	verdicts := d.services.verdicts(adv, s, in.Host)
+	for i := range verdicts {
+		if !s.adv.PodCIDRs {
+			verdicts[i].AnnouncingSiblings = len(in.Siblings.Groups[ServicesGroup].Announcers)
+		}
+	}
 	if s.adv.Services == nil {
 		return verdicts
 	}

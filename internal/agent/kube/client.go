@@ -32,6 +32,8 @@ type Options struct {
 	Kubeconfig string
 	Namespace  string
 	Node       string
+	// FormerNode is the Node that this host was last known as, if any. It stands in while the API has none named Node.
+	FormerNode string
 }
 
 // Available reports whether there is any way to reach the API. A static pod has
@@ -50,6 +52,8 @@ type Client struct {
 	ours, core, discovery, networking *rest.RESTClient
 
 	snapshot atomic.Pointer[Snapshot]
+	// watchBroke is sent when a watch has broken. The API may have been restored from a backup.
+	watchBroke wake.Signal
 
 	mu     sync.Mutex
 	errors map[string]error // by what failed
@@ -58,7 +62,7 @@ type Client struct {
 // Start follows the API until ctx ends. It calls changed, from any goroutine,
 // when Snapshot or Err may have changed.
 func Start(ctx context.Context, o Options, changed func()) *Client {
-	c := &Client{Options: o, changed: changed, errors: map[string]error{}}
+	c := &Client{Options: o, changed: changed, watchBroke: wake.New(), errors: map[string]error{}}
 	go func() {
 		for c.note("connect", c.connect()) != nil {
 			if !wake.Sleep(ctx, time.Second) {

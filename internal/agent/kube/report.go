@@ -50,9 +50,10 @@ func (r *Reporter) Report(status *v1alpha1.NodeStatus) {
 	// Otherwise each change on one node would be a write by every other.
 	faulty := slices.DeleteFunc(slices.Clone(status.Siblings.Nodes), func(s v1alpha1.SiblingStatus) bool { return s.Reason == "" })
 	status.Siblings.Nodes = faulty[:min(len(faulty), maxSiblings)]
-	if len(status.VIPs) > maxWithChecks {
-		status.VIPs = slices.Clone(status.VIPs)
-		for i := range status.VIPs {
+	status.VIPs = slices.Clone(status.VIPs)
+	for i := range status.VIPs {
+		status.VIPs[i].AnnouncingSiblings = 0
+		if len(status.VIPs) > maxWithChecks {
 			status.VIPs[i].Checks = nil
 		}
 	}
@@ -81,6 +82,8 @@ func (r *Reporter) run(ctx context.Context) {
 		case <-next.C:
 			r.have = nil
 			next.Reset(recheckInterval)
+		case <-r.client.watchBroke:
+			r.have = nil
 		case <-r.wake:
 		}
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
@@ -102,10 +105,10 @@ func (r *Reporter) write(ctx context.Context) error {
 	if snapshot == nil || snapshot.Node == nil || want == nil {
 		return nil // without a Node to own it, the object would never be collected
 	}
-	api, name := r.client.ours, r.client.Node
+	api, name := r.client.ours, snapshot.Node.Name
 	state := r.have
 	r.have = nil // It must be read again if the write fails.
-	if state == nil {
+	if state == nil || state.Name != name {
 		state = &v1alpha1.BGPNodeState{}
 		if err := api.Get().Resource(nodeStates).Name(name).Do(ctx).Into(state); err != nil && !apierrors.IsNotFound(err) {
 			return err

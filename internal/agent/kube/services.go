@@ -17,7 +17,7 @@ import (
 
 // Services follows the Services that the manager has given an address.
 func (c *Client) Services(ctx context.Context, changed func()) *Watch[service.Service] {
-	q := query{api: c.core, resource: "services", selectors: metav1.ListOptions{FieldSelector: service.LoadBalancers.String()}, emptyList: &corev1.ServiceList{}}
+	q := query{api: c.core, resource: "services", selectors: metav1.ListOptions{FieldSelector: service.LoadBalancers.String()}, emptyList: &corev1.ServiceList{}, many: true}
 	return follow(ctx, c, q, func(svc *corev1.Service) *service.Service {
 		if s := service.Read(svc); len(s.Addresses) > 0 {
 			return s

@@ -66,7 +66,8 @@ func endpointLists(s *service.Slice) [3]*[]service.Endpoint {
 func (c *Client) Slices(ctx context.Context, changed func()) *SliceWatch {
 	w := newSliceWatch(c.Node, changed)
 	c.reflect(ctx, query{
-		api: c.discovery, resource: "endpointslices", emptyList: &discoveryv1.EndpointSliceList{},
+		many: true,
+		api:  c.discovery, resource: "endpointslices", emptyList: &discoveryv1.EndpointSliceList{},
 		selectors: metav1.ListOptions{LabelSelector: "!" + corev1.IsHeadlessService},
 		shrink:    func(obj runtime.Object) runtime.Object { return w.compact(obj) },
 	}, &discoveryv1.EndpointSlice{}, sliceStore{w})

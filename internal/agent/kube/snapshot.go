@@ -18,7 +18,7 @@ type Snapshot struct {
 	Peers          []*v1alpha1.BGPPeer
 	Advertisements []*v1alpha1.VIPAdvertisement
 	Secrets        []*corev1.Secret
-	// Node is nil if the API has none.
+	// Node is nil if the API has none. It is Options.FormerNode if the host has been renamed.
 	Node *corev1.Node
 	// Uninstalled says that anyvip is being removed from the cluster. All else is then empty.
 	Uninstalled bool
@@ -39,8 +39,7 @@ func (c *Client) keepSnapshot(ctx context.Context) {
 		}, changed.Send)
 	secrets := follow(ctx, c, query{api: c.core, resource: "secrets", namespace: c.Namespace, emptyList: &corev1.SecretList{}},
 		func(s *corev1.Secret) *corev1.Secret { return &corev1.Secret{ObjectMeta: identity(s), Data: s.Data} }, changed.Send)
-	nodes := follow(ctx, c, query{api: c.core, resource: "nodes", selectors: named(c.Node), emptyList: &corev1.NodeList{}},
-		reduceNode, changed.Send)
+	ownNode := c.followNode(ctx, changed.Send)
 	uninstalled := c.followInstallation(ctx, changed.Send)
 
 	for {
@@ -49,15 +48,12 @@ func (c *Client) keepSnapshot(ctx context.Context) {
 			return
 		case <-changed:
 		}
+		node, nodeListed := ownNode()
 		switch {
 		case uninstalled():
 			c.snapshot.Store(&Snapshot{Uninstalled: true})
-		case peers.Listed() && advertisements.Listed() && secrets.Listed() && nodes.Listed():
-			s := &Snapshot{Peers: oldestFirst(peers.All()), Advertisements: oldestFirst(advertisements.All()), Secrets: secrets.All()}
-			for _, node := range nodes.All() {
-				s.Node = node
-			}
-			c.snapshot.Store(s)
+		case peers.Listed() && advertisements.Listed() && secrets.Listed() && nodeListed:
+			c.snapshot.Store(&Snapshot{Peers: oldestFirst(peers.All()), Advertisements: oldestFirst(advertisements.All()), Secrets: secrets.All(), Node: node})
 		default:
 			continue
 		}
@@ -95,12 +91,6 @@ func identity(obj metav1.Object) metav1.ObjectMeta {
 		Name: obj.GetName(), UID: obj.GetUID(), Generation: obj.GetGeneration(), Labels: obj.GetLabels(),
 		CreationTimestamp: obj.GetCreationTimestamp(), DeletionTimestamp: obj.GetDeletionTimestamp(),
 	}
-}
-
-func reduceNode(node *corev1.Node) *corev1.Node {
-	reduced := &corev1.Node{ObjectMeta: identity(node), Spec: node.Spec, Status: corev1.NodeStatus{Addresses: node.Status.Addresses}}
-	reduced.Annotations = node.Annotations
-	return reduced
 }
 
 func oldestFirst[T metav1.Object](objects []T) []T {

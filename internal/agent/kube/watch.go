@@ -71,6 +71,8 @@ type query struct {
 	resource, namespace string
 	selectors           metav1.ListOptions
 	emptyList           runtime.Object
+	// many is true of objects so many that not every node may list them whenever an API server restarts.
+	many bool
 	// shrink, if set, is for objects so many that a listing must be reduced page by page.
 	shrink func(runtime.Object) runtime.Object
 }
@@ -95,8 +97,10 @@ func (c *Client) reflect(ctx context.Context, q query, example any, into cache.R
 		o.FieldSelector, o.LabelSelector = q.selectors.FieldSelector, q.selectors.LabelSelector
 	})
 	what, backoff := q.resource+q.namespace, retry
+	resumption := resumption{query: q}
 	reflector := cache.NewReflectorWithOptions(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			resumption.listed()
 			list, err := q.list(ctx, source, o)
 			if apierrors.IsNotFound(err) {
 				return q.emptyList.DeepCopyObject(), nil // With the CRD gone, so are its objects.
@@ -104,6 +108,10 @@ func (c *Client) reflect(ctx context.Context, q query, example any, into cache.R
 			return list, c.note(what, err)
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			if err := resumption.check(ctx, o); err != nil {
+				c.watchBroke.Send()
+				return nil, err
+			}
 			events, err := source.WatchWithContext(ctx, o)
 			return events, c.note(what, err)
 		},

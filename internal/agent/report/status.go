@@ -29,6 +29,7 @@ func describe(o Outcome) *v1alpha1.NodeStatus {
 	}
 	for i, s := range d.sessions {
 		status.Sessions = append(status.Sessions, s.Status(d.states[i]))
+		status.Sessions[i].From = o.Inputs.Config.PeerOrigins[s.Peer.Name]
 	}
 	status.Siblings = d.siblingsStatus()
 	return status
@@ -70,6 +71,7 @@ func (d description) vipStatus(v decide.Verdict) v1alpha1.VIPStatus {
 	status := v1alpha1.VIPStatus{
 		Advertisement: v.Advertisement.Name, Generation: v.Advertisement.Generation, PodNetwork: v.Advertisement.PodCIDRs,
 		Address: v.Address, State: v.State, Reason: v.Why.Reason, Message: v.Why.Message, Peers: peers, Held: v.Held,
+		From: d.Inputs.Config.AdvertisementOrigins[v.Advertisement.Name], AnnouncingSiblings: int32(v.AnnouncingSiblings),
 	}
 	if v.Ownership != nil {
 		status.Owner = v.Ownership.Owner

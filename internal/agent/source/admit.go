@@ -13,6 +13,8 @@ type version[O, P any] struct {
 	name   string
 	object *O
 	parsed P
+	// stored is true if this is the agent's own copy, and not what the files or the API have now.
+	stored bool
 }
 
 type (
@@ -72,6 +74,7 @@ func admit[O, P any](valid, lastGood []version[O, P], refused func(name string) 
 	index := indexByName(valid)
 	for i, old := range lastGood {
 		if _, replaced := index[old.name]; !replaced && refused(old.name) {
+			old.stored = true
 			valid = slices.Insert(valid, min(i, len(valid)), old)
 		}
 	}
@@ -90,4 +93,20 @@ func overlay[O, P any](files, api []version[O, P]) []version[O, P] {
 		}
 	}
 	return merged
+}
+
+// origins says where each object of the overlay came from.
+func origins[O, P any](files, api []version[O, P]) map[string]v1alpha1.Origin {
+	byName := make(map[string]v1alpha1.Origin, len(files)+len(api))
+	note := func(versions []version[O, P], origin v1alpha1.Origin) {
+		for _, v := range versions {
+			byName[v.name] = origin
+			if v.stored {
+				byName[v.name] = v1alpha1.OriginStored
+			}
+		}
+	}
+	note(files, v1alpha1.OriginFile)
+	note(api, v1alpha1.OriginAPI)
+	return byName
 }

@@ -25,6 +25,13 @@ func (s *Source) admitSnapshot() {
 		func(adv spec.Advertisement) field.ErrorList {
 			return append(s.checkTokens(adv), tally.Advertisement(adv)...)
 		})
+	if s.snapshot.Node != nil {
+		s.nodeSeen = true
+	}
+	// A stored Node of another name has not been deleted: it is not this host's.
+	if !s.nodeSeen && !s.snapshot.Uninstalled && s.node != nil && s.node.Name != "" && s.node.Name != s.Node.Name {
+		s.node = nil
+	}
 	s.node = observeNode(s.snapshot.Node, s.node)
 	// Nothing would be left to lift a drain. The labels stay, since the files select on them.
 	if s.snapshot.Uninstalled && s.node != nil {
@@ -48,6 +55,7 @@ func admitKind[O, P any](s *Source, kind string, latest []*O, lastGood []version
 		} else {
 			v.parsed, errs = parse(obj)
 		}
+		v.stored = false
 		errs = append(errs, check(v.parsed)...)
 		if len(errs) == 0 {
 			valid = append(valid, v)
@@ -99,7 +107,7 @@ func (o *storedObjects) parse() objects {
 func parseStored[O, P any](stored []O, parse func(*O) (P, field.ErrorList)) (versions []version[O, P]) {
 	for _, obj := range stored {
 		if parsed, errs := parse(&obj); errs == nil {
-			versions = append(versions, version[O, P]{any(&obj).(metav1.Object).GetName(), &obj, parsed})
+			versions = append(versions, version[O, P]{name: any(&obj).(metav1.Object).GetName(), object: &obj, parsed: parsed, stored: true})
 		}
 	}
 	return versions

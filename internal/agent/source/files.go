@@ -36,10 +36,10 @@ func (o FileOptions) read(last *Files) *Files {
 func (o FileOptions) admit(loaded *manifest.Objects, err error, last *Files) *Files {
 	files := &Files{objects: objects{secrets: secretVersions(loaded.Config.Secrets)}, empty: loaded.Empty, err: err}
 	for i, peer := range loaded.Config.Peers {
-		files.peers = append(files.peers, peerVersion{peer.Name, &loaded.Peers[i], peer})
+		files.peers = append(files.peers, peerVersion{name: peer.Name, object: &loaded.Peers[i], parsed: peer})
 	}
 	for i, adv := range loaded.Config.Advertisements {
-		files.advertisements = append(files.advertisements, advertisementVersion{adv.Name, &loaded.Advertisements[i], adv})
+		files.advertisements = append(files.advertisements, advertisementVersion{name: adv.Name, object: &loaded.Advertisements[i], parsed: adv})
 	}
 	emptied := slices.IndexFunc(loaded.Empty, func(file string) bool { return !slices.Contains(last.empty, file) })
 	where := strings.Join(o.Paths, ", ")

@@ -24,6 +24,8 @@ const maxAnnotation = 48
 
 // nodeState is what matters of the Node.
 type nodeState struct {
+	// Name is empty once the Node has been deleted.
+	Name   string            `json:"name,omitempty"`
 	Labels map[string]string `json:"labels"`
 	// Annotations has those that are short enough to be an AS number or a router ID, or a mistake for one.
 	Annotations map[string]string `json:"annotations,omitempty"`
@@ -49,7 +51,7 @@ func observeNode(node *corev1.Node, last *nodeState) *nodeState {
 		// Its pod networks may go to another node.
 		return &nodeState{Labels: last.Labels, Annotations: last.Annotations, Drains: []drain{{whyDeleted, statedir.BootID()}}, IP: last.IP}
 	}
-	n := &nodeState{Labels: node.Labels, PodCIDRs: service.PodCIDRs(node)}
+	n := &nodeState{Name: node.Name, Labels: node.Labels, PodCIDRs: service.PodCIDRs(node)}
 	for _, a := range node.Status.Addresses {
 		if a.Type == corev1.NodeInternalIP && !n.IP.IsValid() {
 			n.IP, _ = netip.ParseAddr(a.Address) // without one, the host's own address serves

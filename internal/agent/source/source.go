@@ -49,6 +49,8 @@ type Source struct {
 	node    *nodeState
 	cached  bool  // The API's objects came from the state folder.
 	loadErr error // Why they could not.
+	// nodeSeen is true once the API has shown this agent a Node.
+	nodeSeen bool
 
 	// fileSecrets are the files' Secrets, with those that have gone but are still used.
 	fileSecrets    []secretVersion
@@ -97,16 +99,29 @@ func (s *Source) Config() *decide.Config {
 	}
 	merged.secrets = overlay(s.fileSecrets, s.api.secrets)
 	s.config = &decide.Config{
-		Config:      merged.config(),
-		PeerObjects: written(merged.peers),
-		Node:        s.node.describe(s.Node),
-		Siblings:    s.siblingConfig(),
-		Complete:    s.API == nil || snapshot != nil || s.cached,
+		Config:               merged.config(),
+		PeerObjects:          written(merged.peers),
+		PeerOrigins:          origins(files.peers, s.api.peers),
+		AdvertisementOrigins: origins(files.advertisements, s.api.advertisements),
+		Node:                 s.node.describe(s.Node),
+		Siblings:             s.siblingConfig(),
+		Complete:             s.API == nil || snapshot != nil || s.cached,
+	}
+	if len(files.advertisements) > 0 && s.api.count() > 0 {
+		s.config.FilesAlone = new(files.config())
+	}
+	if s.renamed() {
+		s.config.Node.Name = s.node.Name
 	}
 	if s.Bootstrap {
 		s.config.Advertisements = decide.ForBootstrap(s.config.Advertisements)
 	}
 	return s.config
+}
+
+// renamed reports whether the API knows this host by another name than the agent was given.
+func (s *Source) renamed() bool {
+	return s.snapshot != nil && s.snapshot.Node != nil && s.snapshot.Node.Name != s.Node.Name
 }
 
 // Problems says what is not in force, or may be stale, in the last Config.
@@ -117,6 +132,12 @@ func (s *Source) Problems() (problems []v1alpha1.Problem) {
 	problems = slices.Concat(problems, s.refusals, s.secretProblems)
 	if s.loadErr != nil {
 		problems = append(problems, v1alpha1.Problem{Reason: reason.StateError, Message: "running from the files alone: " + s.loadErr.Error()})
+	}
+	if s.renamed() {
+		problems = append(problems, v1alpha1.Problem{
+			Reason:  reason.NodeRenamed,
+			Message: fmt.Sprintf("the agent is named %s, but the host's Node is still %s, and it goes on under that name", s.Node.Name, s.node.Name),
+		})
 	}
 	if s.API == nil {
 		return problems

@@ -45,6 +45,14 @@ func ReadStored(load func(name string, v any) error) *Stored {
 	return s
 }
 
+// NodeName returns the name of the Node that this host last had, or "".
+func (s *Stored) NodeName() string {
+	if s.node == nil {
+		return ""
+	}
+	return s.node.Name
+}
+
 // OfAnotherCluster reports whether the state folder dates from before the node was installed into
 // another cluster. It does if the files now have none of the VIPs that it knows, or none of its keys.
 func (s *Stored) OfAnotherCluster(files *Files) bool {
