@@ -150,7 +150,7 @@ type VIPStatus struct {
 	PodNetwork bool `json:"podNetwork,omitempty"`
 	// State is Announced, Draining, Withdrawn or LastResort.
 	State VIPState `json:"state"`
-	// Reason says why the state is not Announced.
+	// Reason says why the state is not Announced or, if it is, why clients cannot reach the address here.
 	// +optional
 	Reason Reason `json:"reason,omitempty"`
 	// Message gives the reason in plain words.
@@ -189,7 +189,7 @@ type VIPStatus struct {
 
 // HeldAddress is a Service's address that a node holds back.
 type HeldAddress struct {
-	// Address is the Service's address.
+	// Address is the Service's address, or a block of such addresses.
 	Address string `json:"address"`
 	// Reason says why it is not announced.
 	Reason Reason `json:"reason"`

@@ -15,7 +15,7 @@ spec:
               group without (instance, state, reason) (anyvip_vip_state{address!=""})
               or ignoring (address) group without (instance, state, reason) (anyvip_vip_state{address=""})
             )
-            unless group without (instance, state, reason) (anyvip_vip_state{state=~"Announced|LastResort"})
+            unless group without (instance, state, reason) (anyvip_vip_state{state=~"Announced|LastResort", reason!~"NotRouted|ClientsBlocked"})
             unless group without (instance, state, reason) (anyvip_vip_state{reason="Suspended"})
           for: 1m
           labels: {severity: critical}
@@ -26,12 +26,21 @@ spec:
           # A node that hears no sibling steps out briefly, which must not reset the alert.
           expr: |
             group without (instance, state, reason) (max_over_time(anyvip_vip_state{state="LastResort"}[45s]))
-            unless group without (instance, state, reason) (anyvip_vip_state{state="Announced"})
+            unless group without (instance, state, reason) (anyvip_vip_state{state="Announced", reason!~"NotRouted|ClientsBlocked"})
           for: 1m
           labels: {severity: critical}
           annotations:
             summary: 'Only nodes that fail their checks announce {{ $labels.address }} of VIPAdvertisement {{ $labels.advertisement }}.'
             runbook_url: docs/monitoring.md#anyviponlylastresort
+        - alert: AnyvipHealthyButUnreachable
+          expr: |
+            group without (advertisement, address, state) (anyvip_vip_state{reason=~"NotRouted|NotListening|ClientsBlocked"})
+            or group without (kind, name) (anyvip_problem{reason=~"NotRouted|AddressKept"})
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'The checks pass on {{ $labels.instance }}, but clients cannot reach a VIP there: {{ $labels.reason }}.'
+            runbook_url: docs/monitoring.md#anyviphealthybutunreachable
         - alert: AnyvipServiceNotAnnounced
           # The reason is left out, since a change of it must not reset the alert.
           expr: max without (instance, pod, reason) (anyvip_service_announcing_nodes{reason!="Suspended"}) == 0

@@ -21,6 +21,7 @@ import (
 	"anyvip.dev/anyvip/internal/agent/health"
 	"anyvip.dev/anyvip/internal/agent/hostnet"
 	"anyvip.dev/anyvip/internal/agent/hostnet/passing"
+	"anyvip.dev/anyvip/internal/agent/reach"
 	"anyvip.dev/anyvip/internal/agent/report"
 	"anyvip.dev/anyvip/internal/agent/services"
 	"anyvip.dev/anyvip/internal/agent/siblings"
@@ -73,6 +74,7 @@ func (a *agent) speak(found inheritance, signals engine.Signals) (handedOver boo
 		Services:  services.NewFollower(a.api, changed),
 		Mesh:      siblings.NewMesh(passer.ID(), folder, changed),
 		Passer:    passer,
+		Tester:    reach.NewTester(changed),
 		Store:     folder,
 		Reporter:  s.reporter,
 	}, decide.Start{Now: time.Now(), Bootstrap: a.Bootstrap, HasAPI: a.api != nil, Network: left})

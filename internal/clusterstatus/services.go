@@ -134,7 +134,7 @@ func (n nodeReport) entry(addr netip.Addr, selection service.Selection) Entry {
 	if !uncarried.OK() {
 		uncarried = cmp.Or(whyNoRoom, uncarried)
 	}
-	if why := cmp.Or(verdict.Why, uncarried, n.whyHeld(entry.Address)); !why.OK() {
+	if why := cmp.Or(verdict.Why, uncarried, n.whyHeld(addr)); !why.OK() {
 		entry.State, entry.Reason, entry.Message, entry.Peers = string(v1alpha1.VIPWithdrawn), why.Reason, why.Message, nil
 		if why.Reason == reason.Progressing {
 			entry.State = StateUnknown
@@ -157,9 +157,11 @@ func (e Entry) whyUncarried(addr netip.Addr) reason.Why {
 	return reason.Because(reason.NoPeer, "%v is in none of the node's subnets (%s), and no BGP session carries it", addr, strings.Join(e.Subnets, ", "))
 }
 
-func (n nodeReport) whyHeld(address string) reason.Why {
+func (n nodeReport) whyHeld(addr netip.Addr) reason.Why {
+	address := addr.String()
 	for _, h := range n.held {
-		if h.Address == address {
+		block, _ := netip.ParsePrefix(h.Address) // It is invalid, and contains nothing, if the entry is one address.
+		if h.Address == address || block.Contains(addr) {
 			return reason.Why{Reason: h.Reason, Message: h.Message}
 		}
 	}

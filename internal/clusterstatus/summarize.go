@@ -75,9 +75,9 @@ type Entry struct {
 // StateUnknown is the state on a node whose report is missing or cannot be believed.
 const StateUnknown = "Unknown"
 
-// Up reports whether the route is announced or the session established.
+// Up reports whether the route is announced and reaches clients, or the session is established.
 func (e Entry) Up() bool {
-	return e.State == string(v1alpha1.VIPAnnounced) || e.State == string(v1alpha1.SessionEstablished)
+	return e.State == string(v1alpha1.VIPAnnounced) && e.Reason == "" || e.State == string(v1alpha1.SessionEstablished)
 }
 
 // objects gathers the objects of one kind by name.

@@ -43,6 +43,21 @@ var (
 	NoSession = vips.define("NoSession", Fault,
 		"All sessions that could carry the VIP are down. Each has a [reason of its own](#sessions).",
 		"The VIP is healthy, but there is no BGP session to carry it. Mend the sessions listed above.")
+	RouteUntested = vips.define("RouteUntested", Transient,
+		"The route is announced, and the node has yet to see the switch use it. That takes 3 s at most.",
+		"Wait a few seconds.")
+	NotRouted = vips.define("NotRouted", Fault,
+		"The route is announced, but packets for the address that the node gives its switch reach no node, and no client's arrive.",
+		"Look at the switch: its import filter must allow the address. anyvip render switch prints the entries that it needs.")
+	NotListening = vips.define("NotListening", Fault,
+		"The backend passes its checks, but is bound to other addresses than the VIP. The node is only a last resort.",
+		"Have the backend listen on all addresses. If clients use another port than the check does, add a tcp check of that port.")
+	ClientsBlocked = vips.define("ClientsBlocked", Fault,
+		"Clients keep trying a port of the VIP, and the node's firewall has let none through for a minute.",
+		"Open the port in the node's firewall.")
+	AddressKept = vips.define("AddressKept", Fault,
+		"An edit has replaced the address by one that cannot be reached, so it stays announced.",
+		"Mend the new address, whose own reason says how. To drop the old one regardless, delete the VIPAdvertisement and create it again.")
 	NoNextHop = vips.define("NoNextHop", Fault,
 		"The link to the peer has no address of the VIP's family.",
 		"Give the node an address of the VIP's IP family on its link to the peer. For IPv4, you can enable extended next hops on the switch instead.")

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/apiserver"
 	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
@@ -186,7 +187,7 @@ func TestIPv6OnlyTextFiltersIPv4Too(t *testing.T) {
 	only6 := lab.Manifest("VIPAdvertisement", "api", fmt.Sprintf("addresses: [%q]", lab.VIP6), "alwaysHealthy: true")
 	lab.Must(t, leaf.Load(render(t, leaf, peers+only6, flags...)))
 	agent := n1.StartAgent(peers + lab.Advertisement())
-	agent.WaitVIP(lab.VIP, v1alpha1.VIPAnnounced, "")
+	agent.WaitVIP(lab.VIP, v1alpha1.VIPAnnounced, reason.NotRouted)
 	leaf.WaitVia(lab.VIP6, "n1")
 	n1.Backend.WaitProbes(4)
 	if paths := leaf.Paths(lab.VIP); paths != nil {

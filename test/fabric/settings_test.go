@@ -106,8 +106,8 @@ func TestAdvertisementIntervalLosesNoRequest(t *testing.T) {
 	const interval = 30
 	leaf := fmt.Sprint("neighbor SPINE advertisement-interval ", interval)
 	for name, s := range map[string]settings{
-		"another node in the rack":        {leaf: leaf, spec: []string{"drainTime: 1s"}, rackMate: true},
-		"a drainTime beyond the interval": {leaf: leaf, spec: []string{fmt.Sprintf("drainTime: %ds", interval+5)}},
+		"another node in the rack": {leaf: leaf, spec: []string{"drainTime: 1s"}, rackMate: true},
+		"the rack's last node":     {leaf: leaf},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRacks(t, s)

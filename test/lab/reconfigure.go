@@ -1,6 +1,9 @@
 package lab
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // Load adds text to a running FRR switch's configuration with vtysh -f. It returns what vtysh said if that fails.
 func (s *Switch) Load(text string) error {
@@ -28,4 +31,23 @@ func (s *Switch) RestartBGP(added string, meanwhile func()) {
 	s.lab.must(s.Load(added + "\n" + s.config()))
 	s.lab.Until("bgpd has its default routes", func() bool { return s.Paths("0.0.0.0/0") != nil && s.Paths("::/0") != nil })
 	s.Nft("delete table inet starting")
+}
+
+// Refuse has an FRR switch filter out the nodes' routes to these addresses or prefixes, in place of those of the last call.
+func (s *Switch) Refuse(destinations ...string) {
+	s.lab.t.Helper()
+	name := fmt.Sprint("REFUSED", s.lab.next())
+	commands := []string{"ip prefix-list " + name + " seq 1000 permit any", "ipv6 prefix-list " + name + " seq 1000 permit any"}
+	for i, destination := range destinations {
+		prefix, list := s.prefix(destination), "ipv6"
+		if prefix.Addr().Is4() {
+			list = "ip"
+		}
+		commands = append(commands, fmt.Sprintf("%s prefix-list %s seq %d deny %s le %d", list, name, i+1, prefix, prefix.Addr().BitLen()))
+	}
+	commands = append(commands, fmt.Sprint("router bgp ", s.ASN))
+	for _, family := range []string{"ipv4", "ipv6"} {
+		commands = append(commands, "address-family "+family+" unicast", "neighbor ANYVIP prefix-list "+name+" in", "exit-address-family")
+	}
+	s.Enter(commands...)
 }

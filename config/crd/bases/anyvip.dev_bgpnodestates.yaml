@@ -282,7 +282,8 @@ spec:
                           holds back.
                         properties:
                           address:
-                            description: Address is the Service's address.
+                            description: Address is the Service's address, or a block
+                              of such addresses.
                             type: string
                           message:
                             description: Message gives the reason in plain words.
@@ -324,7 +325,8 @@ spec:
                       format: int32
                       type: integer
                     reason:
-                      description: Reason says why the state is not Announced.
+                      description: Reason says why the state is not Announced or,
+                        if it is, why clients cannot reach the address here.
                       type: string
                     since:
                       description: Since is when the state last changed.

@@ -46,6 +46,9 @@ type Decider struct {
 	sets      map[string]*served // by advertisement
 	services  *serviceRoutes
 	ownership ownership
+	reach     reach
+	listening listening
+	moves     moves
 	defaults  [2]defaultRoute
 
 	intents  announce.Table
@@ -98,6 +101,7 @@ func New(start Start) *Decider {
 		ownership: ownership{links: map[int]time.Time{}, inherited: maps.Clone(start.Memory.Terms)},
 		rollback:  newRollback(*start.Memory.Peers),
 		vips:      map[netip.Addr]*served{},
+		moves:     moves{},
 		sets:      map[string]*served{},
 		defaults:  [2]defaultRoute{{true, start.Network.Default4}, {false, start.Network.Default6}},
 	}
@@ -113,6 +117,7 @@ func (d *Decider) Decide(in Inputs) Desired {
 	d.clock = clock{now: in.Now}
 	starting := !d.clock.reached(d.start.Now.Add(startGrace))
 	d.replan(in)
+	d.followListeners(in)
 
 	undecided := d.advanceAll(in, starting && !in.Config.Complete)
 	loading := starting && undecided
@@ -120,12 +125,14 @@ func (d *Decider) Decide(in Inputs) Desired {
 	changes := d.services.update(in, d.sets, loading)
 	d.updateIntents(in, changes)
 	d.chooseOwners(in, loading)
+	d.planReach(in)
 	d.followSessions(in)
 	if memory := d.services.toRemember(in.Phase); memory != nil {
 		d.memory.Routes = memory
 	}
 
 	membership := d.membership(in)
+	verdicts := d.verdicts(in)
 	desired := Desired{
 		Network: Network{
 			Addresses:  d.addresses(),
@@ -147,10 +154,12 @@ func (d *Decider) Decide(in Inputs) Desired {
 		Membership:  membership,
 		Passing:     d.passing(in, membership, loading || !d.services.known),
 		NotPassing:  d.whyNotPassing(in),
-		Verdicts:    d.verdicts(in),
+		Verdicts:    verdicts,
+		Reach:       d.reach.tests,
 		RouteCounts: d.services.routeCounts(),
-		Problems:    append(append(d.rollback.problems(), d.plan.files.problems(d.plan.sessions, in.Announced)...), d.ownerProblems()...),
-		Undecided:   undecided || !d.services.known,
+		Problems:    slices.Concat(d.rollback.problems(), d.plan.files.problems(d.plan.sessions, in.Announced),
+ d.ownerProblems(), d.reachProblems(in.Reach), d.followMoves(verdicts, in)),
+		Undecided:   undecided || !d.services.known || d.reach.pending,
 		Memory:      d.memory,
 	}
 	switch in.Phase {
@@ -177,6 +186,7 @@ func (d *Decider) replan(in Inputs) {
 	d.rollback.limitSessions(p.sessions)
 	p.vips = VIPs(p.inForce.Advertisements, in.Config.Node, *in.Host, p.sessions)
 	p.files = planFilesAlone(&p)
+	p.vips = append(p.vips, d.moves.keep(d.plan.vips, p.vips)...)
 	p.sets = RouteSets(p.inForce.Advertisements, in.Config.Node)
 	p.subnets, p.nextHop = ethernetSubnets(in.Host), nextHopOf(in.Config.Node, in.Host)
 	p.uplinks = Uplinks(in.Host, p.sessions, slices.Collect(maps.Keys(d.ownership.links))...)

@@ -21,6 +21,7 @@ type Desired struct {
 	Services      ServiceWatch
 	Membership    Membership
 	Passing       Passing
+	Reach         ReachTests
 
 	// Verdicts has an entry for each address, network and family of Services that the node reports on.
 	Verdicts []Verdict
@@ -104,7 +105,7 @@ type Verdict struct {
 	Address string
 	IPv4    bool
 	State   v1alpha1.VIPState
-	// Why says why the state is not Announced.
+	// Why says why the state is not Announced or, if it is, why clients cannot reach the address here.
 	Why reason.Why
 	// Served is the version of the advertisement that the routes and checks follow. It is
 	// nil if the node has nothing to do with the advertisement.

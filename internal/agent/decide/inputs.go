@@ -28,6 +28,9 @@ type Inputs struct {
 	// Siblings is a new pointer whenever it changes.
 	Siblings *Siblings
 	Rules    Rules
+	Reach    ReachFindings
+	// Listeners asks the kernel, and changes nothing. It may be nil.
+	Listeners func() Listeners
 }
 
 // Phase is how far the agent is from ending its work.

@@ -91,13 +91,12 @@ func (d *Decider) serviceOwnership(advertisement string, is4 bool) *Ownership {
 }
 
 // unowned lists the addresses of an advertisement's Services that need an owner, and lack one.
-func (d *Decider) unowned(advertisement string) map[netip.Addr]reason.Why {
-	faults := map[netip.Addr]reason.Why{}
+func (d *Decider) unowned(advertisement string) map[netip.Prefix]reason.Why {
+	faults := map[netip.Prefix]reason.Why{}
 	for addr := range d.services.inSubnets {
 		a, ownership := d.ownership.addresses[addr], d.ownershipOf(addr)
-		offered := slices.ContainsFunc(d.services.offers[addr], func(o Offer) bool { return o.Advertisement == advertisement })
-		if offered && ownership != nil && reason.IsFault(ownership.Why.Reason) && (a == nil || !a.routed) {
-			faults[addr] = ownership.Why
+		if d.services.isOffered(addr, advertisement) && ownership != nil && reason.IsFault(ownership.Why.Reason) && (a == nil || !a.routed) {
+			faults[hostPrefix(addr)] = ownership.Why
 		}
 	}
 	return faults

@@ -24,6 +24,8 @@ type served struct {
 	// checks, leave and why are from the last decision. The last says why the state is not Announced.
 	checks     CheckResult
 	leave, why reason.Why
+	// unreliable says why the node may be unable to serve, although its checks pass.
+	unreliable reason.Why
 	// heldAt is the last decision at which the node had the address, or drew its traffic as the owner.
 	heldAt time.Time
 	// awaitsRules is true while the route waits for the packet rules, until rulesDue at the latest.
@@ -130,7 +132,7 @@ func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
 	common := vip.Input{Delivered: in.Announced.Delivered >= d.revision, Bootstrap: d.start.Bootstrap}
 	connected := d.connected(in.Announced)
 	advance := func(s *served, input vip.Input, attached bool, unreliable reason.Why) {
-		s.checks, s.leave = d.health(s, in.Health), s.mustLeave(in)
+		s.checks, s.leave, s.unreliable = d.health(s, in.Health), s.mustLeave(in), unreliable
 		if s.adv == nil && incomplete && in.Phase < Stopping {
 			s.leave = reason.Why{}
 		}
@@ -154,20 +156,30 @@ func (d *Decider) advanceAll(in Inputs, incomplete bool) (undecided bool) {
 	for addr, s := range d.vips {
 		input := common
 		input.Fabric, input.Siblings = in.Health.Fabric[addr], in.Siblings.state(GroupOf(addr))
-		input.StillDraws = d.ownership.drawsTraffic(addr, in.Config.Node.Name)
-		if s.HoldsAddress || input.StillDraws {
+		asOwner := d.ownership.drawsTraffic(addr, in.Config.Node.Name)
+		input.StillDraws = asOwner || d.stillDraws(s, in.Reach, func(to netip.Addr) bool { return to == addr })
+		if s.HoldsAddress || asOwner {
 			s.heldAt = in.Now
 		}
-		advance(s, input, d.ownership.attached(addr), reason.Why{})
+		var refuses reason.Why
+		if s.adv != nil && !d.start.Bootstrap {
+			refuses = d.listening.whyRefuses(addr, s.adv.Checks)
+		}
+		advance(s, input, d.ownership.attached(addr), refuses)
 		s.awaitsRules = d.awaitsRules(addr, s, in)
 		undecided = undecided || s.awaitsRules
 	}
-	for _, s := range d.sets {
+	for name, s := range d.sets {
+		input := common
+		input.StillDraws = d.stillDraws(s, in.Reach, func(to netip.Addr) bool { return d.services.isOffered(to, name) })
+		if input.StillDraws && in.Siblings.Groups[ServicesGroup].Announcers != nil {
+			input.Siblings = vip.SiblingAnnounces
+		}
 		var unreliable reason.Why
 		if in.Services.Proxy.Stale && !s.adv.PodCIDRs {
 			unreliable = in.Services.Proxy.Why
 		}
-		advance(s, common, len(d.services.inSubnets) > 0, unreliable)
+		advance(s, input, len(d.services.inSubnets) > 0, unreliable)
 	}
 	maps.DeleteFunc(d.vips, func(_ netip.Addr, s *served) bool { return s.finished() })
 	maps.DeleteFunc(d.sets, func(_ string, s *served) bool { return s.finished() })

@@ -53,11 +53,13 @@ type serviceRoutes struct {
 	inSubnets map[netip.Addr]bool
 
 	offers map[netip.Addr][]Offer // Those that the node can honour.
-	counts map[family]int
-	held   map[netip.Addr]*heldAddress
-	drains map[netip.Addr]localDrain
-	dirty  map[netip.Addr]bool // The addresses to judge again.
-	known  bool                // The routes are all there, or have been awaited long enough.
+	// revision rises whenever offers changes.
+	revision uint64
+	counts   map[family]int
+	held     map[netip.Addr]*heldAddress
+	drains   map[netip.Addr]localDrain
+	dirty    map[netip.Addr]bool // The addresses to judge again.
+	known    bool                // The routes are all there, or have been awaited long enough.
 
 	aggregates map[string]*aggregate // by advertisement
 	lagging    map[string]bool       // The advertisements whose aggregate covers an address that is held for long.
@@ -266,7 +268,12 @@ func (r *serviceRoutes) setOffers(addr netip.Addr, offers []Offer) {
 	} else {
 		r.offers[addr] = offers
 	}
+	r.revision++
 	r.rememberSoon()
+}
+
+func (r *serviceRoutes) isOffered(addr netip.Addr, advertisement string) bool {
+	return slices.ContainsFunc(r.offers[addr], func(o Offer) bool { return o.Advertisement == advertisement })
 }
 
 // intents returns the Services' intents for a prefix, the best first.

@@ -121,6 +121,8 @@ const (
 type GroupView struct {
 	// Announcers are those that announce it, as indexes into Siblings.Nodes.
 	Announcers []int
+	// BestRank is the best of their ranks.
+	BestRank uint8
 	// Takers are those of the best rank that take new connections, likewise.
 	Takers []int
 }
@@ -183,6 +185,8 @@ type Rules struct {
 	// Static is that of the last Passing that was tried, and Err says why that failed.
 	Static map[netip.Addr]Welcome
 	Err    error
+	// Blocked has the VIPs' ports on which the host's firewall stops every client.
+	Blocked []netip.AddrPort
 }
 
 // awaitsRules reports whether a VIP's route must wait for the rules that pass its packets. Without
@@ -225,7 +229,7 @@ func (s *Siblings) state(group Group) vip.Siblings {
 
 // healthy reports whether the backend is fit to serve and the node is not told to leave.
 func (s *served) healthy(checks CheckResult) bool {
-	return s.HoldsAddress && checks.Health <= vip.Pending && s.leave.OK()
+	return s.HoldsAddress && checks.Health <= vip.Pending && s.leave.OK() && s.unreliable.Reason != reason.NotListening
 }
 
 func (d *Decider) membership(in Inputs) Membership {
@@ -259,7 +263,8 @@ func (d *Decider) membership(in Inputs) Membership {
 	for _, v := range d.plan.vips {
 		// A node whose backend has never been ready, such as a worker with no router, is no sibling.
 		if s := d.vips[v.Address]; s.belongsTo(v.Advertisement) && (s.Proven() || s.checks.Health == vip.Pending) {
-			join(GroupOf(v.Address), s, connected || d.ownership.attached(v.Address), d.ownership.mayHold(v.Address))
+			routed := connected && d.whyUnrouted(v.Address, in.Reach).Reason != reason.NotRouted
+			join(GroupOf(v.Address), s, routed || d.ownership.attached(v.Address), d.ownership.mayHold(v.Address))
 			if !d.ownership.attached(v.Address) {
 				m.VIPs = append(m.VIPs, v.Address)
 			}

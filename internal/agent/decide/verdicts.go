@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -66,7 +67,12 @@ func (d *Decider) addressVerdict(s *served, adv *spec.Advertisement, addr netip.
 		blocked = reason.Because(reason.CheckPending, "the checks pass, and the route waits for the rules that pass packets to siblings")
 	}
 	v := s.verdict(adv, addr.String(), addr.Is4(), blocked)
-	if v.State == v1alpha1.VIPLastResort {
+	switch {
+	case v.State == v1alpha1.VIPAnnounced:
+		v.Why = cmp.Or(whyFirewalled(addr, s.adv.Checks, in.Rules.Blocked), d.whyUnrouted(addr, in.Reach))
+	case v.State == v1alpha1.VIPLastResort && v.Why == s.unreliable:
+		v.Why.Message += "; announced only as a last resort"
+	case v.State == v1alpha1.VIPLastResort:
 		v.Why.Message += "; announced as a last resort, since no ready server answers on the VIP"
 	}
 	v.Ownership = d.ownershipOf(addr)
@@ -88,13 +94,22 @@ func (d *Decider) setVerdicts(adv *spec.Advertisement, s *served, in Inputs) []V
 	if s.adv.Services == nil {
 		return verdicts
 	}
+	unrouted := d.unroutedBlocks(adv.Name, in.Reach)
 	for i, v := range verdicts {
 		verdicts[i].Ownership = d.serviceOwnership(adv.Name, v.IPv4)
+		if v.State == v1alpha1.VIPAnnounced && verdicts[i].Ownership == nil {
+			verdicts[i].Why = cmp.Or(v.Why, d.whyNoneRouted(adv.Name, v.IPv4, unrouted))
+		}
 	}
 	held := slices.Clip(verdicts[0].Held)
 	faults := d.unowned(adv.Name)
-	for _, addr := range slices.SortedFunc(maps.Keys(faults), netip.Addr.Compare) {
-		held = append(held, v1alpha1.HeldAddress{Address: addr.String(), Reason: faults[addr].Reason, Message: faults[addr].Message})
+	maps.Copy(faults, unrouted)
+	for _, prefix := range slices.SortedFunc(maps.Keys(faults), netip.Prefix.Compare) {
+		address := prefix.String()
+		if prefix.IsSingleIP() {
+			address = prefix.Addr().String()
+		}
+		held = append(held, v1alpha1.HeldAddress{Address: address, Reason: faults[prefix].Reason, Message: faults[prefix].Message})
 	}
 	verdicts[0].Held = held[:min(len(held), v1alpha1.MaxHeld)]
 	return verdicts

@@ -78,6 +78,7 @@ func (e *Engine) Run(signals Signals) (handedOver bool, err error) {
 	for _, claimer := range e.Claimers {
 		defer claimer.Close()
 	}
+	defer e.Tester.Set(decide.ReachTests{})
 	defer e.Monitor.Set(decide.Probes{})
 	defer e.Services.Set(decide.ServiceWatch{})
 	if e.phase == decide.HandingOver {
@@ -140,6 +141,8 @@ func (e *Engine) gather() decide.Inputs {
 		Services:   e.Services.News(),
 		Siblings:   e.Mesh.Siblings(),
 		Rules:      e.Passer.Rules(),
+		Reach:      e.Tester.Findings(),
+		Listeners:  e.Network.Listeners,
 		Now:        time.Now(),
 	}
 }
@@ -174,6 +177,7 @@ func (e *Engine) reconcile() decide.Desired {
 	}
 	e.Monitor.Set(desired.Probes)
 	e.Services.Set(desired.Services)
+	e.Tester.Set(desired.Reach)
 	e.record(in, desired, applied)
 	return desired
 }

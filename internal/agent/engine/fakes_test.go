@@ -90,7 +90,7 @@ func (w *world) start() {
 	w.reporter = report.New(func(*v1alpha1.NodeStatus) {}, nil, signal.Send)
 	w.Engine = New(Parts{
 		Wake: signal, Source: fakeSource{w}, Network: fakeNetwork{w}, Announcer: fakeAnnouncer{w}, Monitor: fakeMonitor{w},
-		Services: noServices{}, Mesh: fakeMesh{w}, Passer: fakePasser{w}, Store: fakeStore{w}, Reporter: w.reporter,
+		Services: noServices{}, Mesh: fakeMesh{w}, Passer: fakePasser{w}, Tester: noTests{}, Store: fakeStore{w}, Reporter: w.reporter,
 	}, decide.Start{Now: time.Now(), Network: decide.Network{Addresses: w.addresses}})
 	w.stop, w.hurry, w.ended = make(chan struct{}), make(chan struct{}), make(chan ending, 1)
 	go func() {
@@ -228,6 +228,14 @@ func (f fakeMonitor) Health() decide.Health {
 	}
 	return health
 }
+
+func (fakeNetwork) Listeners() decide.Listeners { return nil }
+
+// noTests is enough for a link with no Ethernet address, on which no route is tested.
+type noTests struct{}
+
+func (noTests) Set(decide.ReachTests)          {}
+func (noTests) Findings() decide.ReachFindings { return decide.ReachFindings{} }
 
 type noServices struct{}
 

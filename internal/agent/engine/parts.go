@@ -22,6 +22,7 @@ type Parts struct {
 	Services  Services
 	Mesh      Mesh
 	Passer    Passer
+	Tester    Tester
 	Store     Store
 	Reporter  Reporter
 }
@@ -37,6 +38,8 @@ type Source interface {
 type Network interface {
 	// Host returns a new pointer whenever the host may have changed.
 	Host() *decide.Host
+	// Listeners asks the kernel each time.
+	Listeners() decide.Listeners
 	// Apply does all that it can. What fails is tried again at a later call, which the Network asks for.
 	Apply(decide.Network) decide.Applied
 	// HandOver leaves everything in place, and Close undoes it. One of them is the last call.
@@ -95,6 +98,12 @@ type Passer interface {
 	// HandOver leaves the rules in place, and Close removes them.
 	HandOver()
 	Close() error
+}
+
+// Tester finds out what the switches do with the node's routes.
+type Tester interface {
+	Set(decide.ReachTests)
+	Findings() decide.ReachFindings
 }
 
 // Store is the state folder.

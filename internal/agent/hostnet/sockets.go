@@ -10,6 +10,8 @@ import (
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/internal/agent/decide"
 )
 
 // The structures of linux/inet_diag.h. The netlink library can neither filter
@@ -80,10 +82,24 @@ func clientsOf(addrs map[netip.Addr]bool) []socket {
 	return sockets(stateEstablished, socketID{}, func(s socket) bool { return addrs[s.address(s.ID.Destination)] })
 }
 
+// Listeners lists the host's TCP listeners.
+func (*Network) Listeners() decide.Listeners {
+	listeners := decide.Listeners{}
+	for _, s := range listeningSockets() {
+		port := binary.BigEndian.Uint16(s.ID.SourcePort[:])
+		listeners[port] = append(listeners[port], s.address(s.ID.Source))
+	}
+	return listeners
+}
+
+func listeningSockets() []socket {
+	return sockets(stateListen, socketID{}, func(socket) bool { return true })
+}
+
 // ListenAddresses returns the addresses to which TCP listeners are bound.
 func ListenAddresses() map[netip.Addr]bool {
 	addresses := map[netip.Addr]bool{}
-	for _, s := range sockets(stateListen, socketID{}, func(socket) bool { return true }) {
+	for _, s := range listeningSockets() {
 		addresses[s.address(s.ID.Source)] = true
 	}
 	return addresses

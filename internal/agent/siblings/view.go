@@ -30,6 +30,9 @@ func (r *roster) view() *decide.Siblings {
 			}
 			g := view.Groups[group]
 			if role.Announces {
+				if g.Announcers == nil || role.Rank < g.BestRank {
+					g.BestRank = role.Rank
+				}
 				g.Announcers = append(g.Announcers, i)
 				status.Announced++
 			}

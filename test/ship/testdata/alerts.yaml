@@ -40,6 +40,27 @@ tests:
               summary: Only nodes that fail their checks announce 10.200.0.3 of VIPAdvertisement sick.
               runbook_url: docs/monitoring.md#anyviponlylastresort
 
+  - name: healthy and unreachable
+    interval: 1m
+    input_series:
+      - {series: 'anyvip_vip_state{instance="n1", advertisement="api", address="10.200.0.1", state="Announced", reason="NotRouted"}', values: 1x10}
+      - {series: 'anyvip_vip_state{instance="n2", advertisement="new", address="10.200.0.2", state="Announced", reason="RouteUntested"}', values: 1x10}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: AnyvipHealthyButUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, reason: NotRouted}
+            exp_annotations:
+              summary: 'The checks pass on n1, but clients cannot reach a VIP there: NotRouted.'
+              runbook_url: docs/monitoring.md#anyviphealthybutunreachable
+      - eval_time: 2m
+        alertname: AnyvipNoHealthyNode
+        exp_alerts:
+          - exp_labels: {severity: critical, advertisement: api, address: 10.200.0.1}
+            exp_annotations:
+              summary: No node announces 10.200.0.1 of VIPAdvertisement api.
+              runbook_url: docs/monitoring.md#anyvipnohealthynode
+
   - name: nodes
     interval: 1m
     input_series:

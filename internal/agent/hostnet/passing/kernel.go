@@ -28,6 +28,7 @@ type kernel struct {
 	// restUntil is when the rules may next be rewritten, and behind is true if that is due.
 	restUntil time.Time
 	behind    bool
+	knocks    knocks
 	installed
 }
 

@@ -100,9 +100,13 @@ func (p *Passer) run(ctx context.Context) {
 		if p.kernel.behind {
 			rested = time.After(time.Until(p.kernel.restUntil))
 		}
-		rules := &decide.Rules{Inherited: p.kernel.inherited, Static: want.Static, Err: err}
+		rules := &decide.Rules{Inherited: p.kernel.inherited, Static: want.Static, Err: err, Blocked: p.Rules().Blocked}
+		if renewing {
+			rules.Blocked = p.kernel.blockedPorts(time.Now())
+		}
 		last := p.rules.Swap(rules)
-		if fmt.Sprint(last.Err) != fmt.Sprint(err) || !maps.EqualFunc(last.Static, rules.Static, func(_, _ decide.Welcome) bool { return true }) {
+		if fmt.Sprint(last.Err) != fmt.Sprint(err) || !slices.Equal(last.Blocked, rules.Blocked) ||
+			!maps.EqualFunc(last.Static, rules.Static, func(_, _ decide.Welcome) bool { return true }) {
 			p.changed()
 		}
 		if renew == nil && (err != nil || want.Local.IsValid()) {

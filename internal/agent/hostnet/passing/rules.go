@@ -105,6 +105,8 @@ func (t *table) newConnections(l *layout) {
 		t.rule(hook+"_new", wasTranslated, accept)
 		t.rule(hook+"_new", cameBy(l.tunnel), t.isRefusal(), accept) // No sibling wanted it.
 	}
+	t.rule("translated_new", hasSocket, t.notePort(knocked, knockTime))
+	t.rule("admitted_new", hasSocket, t.notePort(admitted, admitTime))
 	// An old connection's socket in TIME-WAIT hides the listener. After this hook, the kernel has
 	// tied the packet to that socket for good.
 	t.rule("translated_new", hasFullSocket, accept)

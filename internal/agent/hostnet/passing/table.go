@@ -82,6 +82,9 @@ func (t *table) set(name string) *nftables.Set {
 		set.KeyType, set.KeyByteOrder = nftables.TypeIFIndex, binaryutil.NativeEndian
 	case lease:
 		set.KeyType, set.HasTimeout, set.Timeout = nftables.TypeInetProto, true, leaseTime
+	case knocked, admitted:
+		set.KeyType = nftables.MustConcatSetType(t.addressType, nftables.TypeInetService)
+		set.Dynamic, set.HasTimeout, set.Size = true, true, maxPorts
 	case owners:
 		set.KeyType = nftables.MustConcatSetType(t.addressType, t.addressType, nftables.TypeInetService, nftables.TypeInetService)
 		set.IsMap, set.DataType = true, t.addressType
@@ -94,7 +97,7 @@ func (t *table) set(name string) *nftables.Set {
 func (t *table) create() {
 	t.remove()
 	t.conn.AddTable(t.Table)
-	for _, name := range []string{vips, static, serving, willing, redirects, inbound, owners, lease} {
+	for _, name := range []string{vips, static, serving, willing, redirects, inbound, owners, lease, knocked, admitted} {
 		t.err = errors.Join(t.err, t.conn.AddSet(t.set(name), nil))
 	}
 	for _, name := range []string{offered, delivered, asked, unclaimed, overTheLimit} {
