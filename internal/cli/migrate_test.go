@@ -40,6 +40,21 @@ func TestMigrateTranslatesEachProduct(t *testing.T) {
 	}
 }
 
+// What was announced at layer 2 alone must reach no switch's routing table.
+func TestMigrateKeepsLayer2OutOfBGP(t *testing.T) {
+	for _, input := range []string{
+		"{apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: a}}",
+		"{apiVersion: cilium.io/v2alpha1, kind: CiliumL2AnnouncementPolicy, metadata: {name: a}, spec: {loadBalancerIPs: true}}",
+		`{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{image: kube-vip:v1, env: [
+			{name: vip_arp, value: "true"}, {name: cp_enable, value: "true"}, {name: address, value: 10.0.0.9}]}]}}`,
+	} {
+		manifests, report, err := runMigrate("---\n"+input, "-")
+		if err != nil || !strings.Contains(manifests, "kind: VIPAdvertisement") || !strings.Contains(manifests, "layer-2-only") {
+			t.Errorf("%s gives %v:\n%s%s", input, err, manifests, report)
+		}
+	}
+}
+
 func TestMigrateSaysWhatIsWrong(t *testing.T) {
 	const (
 		pool = "---\n{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: p}, spec: {addresses: [10.0.0.0/24]}}\n"
@@ -60,7 +75,7 @@ func TestMigrateSaysWhatIsWrong(t *testing.T) {
 		pool + adv + "a}, spec: {ipAddressPoolSelectors: [{matchLabels: {a: b}}]}}":              "it selects no pool",
 		pool + adv + "a}, spec: {localPref: high}}":                                              "BGPAdvertisement/a: json: cannot unmarshal string",
 		pool + adv + "a}, spec: {ipAddressPools: [p], localPref: 50}}\n" + adv + "b}}":           "it stood for all pools",
-		"configInline: {address-pools: [{name: a, protocol: layer2, addresses: [10.0.0.0/24]}]}": "layer 2 is not carried over",
+		"configInline: {address-pools: [{name: a, protocol: layer2, addresses: [10.0.0.0/24]}]}": "only for addresses in a node's own subnets",
 	} {
 		if _, report, _ := runMigrate(input, "-"); !strings.Contains(report, want) {
 			t.Errorf("want %q for\n%s\ngot %s", want, input, report)

@@ -344,9 +344,14 @@ func (o *ownership) anyAttached() bool {
 }
 
 // mayHold is false while an address may be another host's. With it, the node could not reach that host.
-func (o *ownership) mayHold(addr netip.Addr) bool {
-	a := o.addresses[addr]
-	return a == nil || a.isOurs
+//
+// A bootstrap machine with no peers also waits for the address's subnet. Its etcd takes the first address
+// of the machine network for its own, by the order of the links, and so the VIPs' link must be made last.
+func (d *Decider) mayHold(addr netip.Addr) bool {
+	if a := d.ownership.addresses[addr]; a != nil {
+		return a.isOurs
+	}
+	return !d.start.Bootstrap || len(d.plan.inForce.Peers) > 0 || d.start.Network.Addresses[addr]
 }
 
 // drawsTraffic reports whether the network was last known to send an address's traffic to the named node.

@@ -220,7 +220,7 @@ func (s *served) mustLeave(in Inputs) reason.Why {
 func (d *Decider) addresses() map[netip.Addr]bool {
 	addresses := make(map[netip.Addr]bool, len(d.vips))
 	for addr, s := range d.vips {
-		if s.HoldsAddress && d.ownership.mayHold(addr) {
+		if s.HoldsAddress && d.mayHold(addr) {
 			addresses[addr] = true
 		}
 	}

@@ -264,7 +264,7 @@ func (d *Decider) membership(in Inputs) Membership {
 		// A node whose backend has never been ready, such as a worker with no router, is no sibling.
 		if s := d.vips[v.Address]; s.belongsTo(v.Advertisement) && (s.Proven() || s.checks.Health == vip.Pending) {
 			routed := connected && d.whyUnrouted(v.Address, in.Reach).Reason != reason.NotRouted
-			join(GroupOf(v.Address), s, routed || d.ownership.attached(v.Address), d.ownership.mayHold(v.Address))
+			join(GroupOf(v.Address), s, routed || d.ownership.attached(v.Address), d.mayHold(v.Address))
 			if !d.ownership.attached(v.Address) {
 				m.VIPs = append(m.VIPs, v.Address)
 			}

@@ -59,3 +59,9 @@ func (all subnets) prefixes(is4 bool) (prefixes []netip.Prefix) {
 	slices.SortFunc(prefixes, netip.Prefix.Compare)
 	return slices.Compact(prefixes)
 }
+
+// IsNeighbour reports whether an address is in one of the host's Ethernet subnets.
+func (h Host) IsNeighbour(addr netip.Addr) bool {
+	_, found := ethernetSubnets(&h).find(addr)
+	return found
+}

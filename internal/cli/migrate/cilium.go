@@ -40,7 +40,9 @@ func (t *translation) cilium() {
 	}
 	t.ciliumClusterConfigs()
 	t.ciliumPolicies()
-	t.noteKind(ciliumGroup, "CiliumL2AnnouncementPolicy", layer2)
+	for _, policy := range resources[ciliumLayer2](t, ciliumGroup, "CiliumL2AnnouncementPolicy") {
+		t.ciliumLayer2(policy)
+	}
 	t.noteKind(ciliumGroup, "CiliumBGPNodeConfigOverride", "the settings of single nodes are not carried over")
 }
 

@@ -148,15 +148,21 @@ func (t *translation) kubeVIPPod(object string, pod corev1.PodSpec, nodes []meta
 		e.variables[v.Name] = v
 	}
 	t.unexpressed(object, len(pod.Containers[i].Args) > 1, "what its arguments set")
-	if !e.flag("bgp_enable") {
-		t.note(object, "it does not use BGP, and only BGP is translated")
+	peers := peerGroups(kubeVIP)
+	switch usesARP := e.flag("vip_arp"); {
+	case e.flag("bgp_enable"):
+		e.addPeers(nodes)
+	case usesARP:
+		t.noteLayer2(object)
+		peers = peerGroups(layer2Only)
+	default:
+		t.note(object, "it uses neither BGP nor ARP, and only those are translated")
 		return
 	}
-	e.addPeers(nodes)
 	vips, port := cmp.Or(e.text("address"), e.text("vip_address")), cmp.Or(e.text("port"), "6443")
 	if e.flag("cp_enable") {
 		t.addAdvertisement("api", v1alpha1.VIPAdvertisementSpec{
-			Addresses: strings.Split(vips, ","), PeerSelector: peerGroups(kubeVIP),
+			Addresses: strings.Split(vips, ","), PeerSelector: peers,
 			HealthChecks: []v1alpha1.HealthCheck{{HTTP: &v1alpha1.HTTPCheck{URL: "https://localhost:" + port + "/readyz"}}},
 		}, nodes)
 		t.note(object, "the API's VIP needs day-0 agents, to be announced while the API is down: see anyvip render kubeadm")
@@ -164,7 +170,7 @@ func (t *translation) kubeVIPPod(object string, pod corev1.PodSpec, nodes []meta
 	if e.flag("svc_enable") {
 		// kube-vip pays no heed to the label that excludes a node, which kubeadm puts on the control plane.
 		services := &v1alpha1.ServiceSelection{IncludeExcludedNodes: true}
-		t.addAdvertisement("services", v1alpha1.VIPAdvertisementSpec{Services: services, PeerSelector: peerGroups(kubeVIP)}, nodes)
+		t.addAdvertisement("services", v1alpha1.VIPAdvertisementSpec{Services: services, PeerSelector: peers}, nodes)
 		t.addRequestedPool()
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.variables)) {

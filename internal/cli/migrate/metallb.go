@@ -107,7 +107,6 @@ func (t *translation) metalLB() {
 		}
 	}
 	t.readMetalLBConfigMaps(c)
-	t.noteKind(metalLBGroup, "L2Advertisement", layer2)
 
 	for _, peer := range c.peers {
 		t.metalLBPeer(peer, c.profiles)
@@ -118,9 +117,12 @@ func (t *translation) metalLB() {
 	for _, adv := range c.advertisements {
 		t.metalLBAdvertisement(adv, c.communities)
 	}
+	for _, adv := range resources[metalLBLayer2](t, metalLBGroup, "L2Advertisement") {
+		t.metalLBLayer2(adv)
+	}
 	for _, pool := range c.formerPools {
 		if pool.spec.Protocol != "bgp" && pool.spec.Protocol != "" {
-			t.note(pool, layer2)
+			t.metalLBLayer2(resource[metalLBLayer2]{pool.Object, metalLBLayer2{Pools: []string{pool.Name}}})
 			continue
 		}
 		if pool.spec.Advertisements == nil {

@@ -166,8 +166,6 @@ func (t *translation) noteKind(group, kind, text string) {
 	}
 }
 
-const layer2 = "layer 2 is not carried over: only BGP is translated"
-
 var notInName = regexp.MustCompile(`[^a-z0-9.]+`)
 
 // validName turns any text into a name that is also a label's value.

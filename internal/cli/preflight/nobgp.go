@@ -13,18 +13,8 @@ import (
 
 // This file judges the addresses that need no peer: those in the host's own subnets, and those of a PowerVS workspace.
 
-// isNeighbour reports whether an address is in one of the host's Ethernet subnets.
-func isNeighbour(host decide.Host, addr netip.Addr) bool {
-	return slices.ContainsFunc(host.Links, func(l decide.Link) bool {
-		holdsBoth := func(subnet netip.Prefix) bool {
-			return subnet.Contains(addr) && slices.ContainsFunc(l.Addrs, func(own netip.Prefix) bool { return subnet.Contains(own.Addr()) })
-		}
-		return l.MAC != decide.MAC{} && slices.ContainsFunc(slices.Concat(l.Addrs, l.OnLink), holdsBoth)
-	})
-}
-
 func needsOwner(v decide.VIP, host decide.Host) bool {
-	return v.PowerVS != nil || isNeighbour(host, v.Address)
+	return v.PowerVS != nil || host.IsNeighbour(v.Address)
 }
 
 // worksWithoutPeers reports whether the config has addresses, and the host can do its part for them with no session.
@@ -35,7 +25,7 @@ func worksWithoutPeers(config spec.Config, node decide.Node, host decide.Host, v
 		}
 	}
 	isNear := func(pool spec.Pool) bool {
-		return slices.ContainsFunc(pool.CIDRs, func(cidr netip.Prefix) bool { return isNeighbour(host, cidr.Addr()) })
+		return slices.ContainsFunc(pool.CIDRs, func(cidr netip.Prefix) bool { return host.IsNeighbour(cidr.Addr()) })
 	}
 	hasNearPool := slices.ContainsFunc(config.Pools, isNear)
 	for _, set := range decide.RouteSets(config.Advertisements, node) {
@@ -47,7 +37,7 @@ func worksWithoutPeers(config spec.Config, node decide.Node, host decide.Host, v
 }
 
 func judgeWorkspace(ctx context.Context, v decide.VIP, host decide.Host, secrets spec.Secrets) (Result, reason.Why) {
-	if isNeighbour(host, v.Address) {
+	if host.IsNeighbour(v.Address) {
 		return Error, reason.Because(reason.AddressConflict, "%v is in a subnet of this host, and a PowerVS route must lead outside the workspace's subnets", v.Address)
 	}
 	why := powervs.Inspect(ctx, *v.PowerVS, secrets, v.Address)

@@ -37,7 +37,7 @@ func vipFindings(ctx context.Context, vips []decide.VIP, host decide.Host, sessi
 
 func judgeVIP(ctx context.Context, v decide.VIP, host decide.Host, sessions []decide.Session, secrets spec.Secrets, joining bool) (Result, reason.Why) {
 	// Before an install, a VIP that is taken matters whichever node is to serve it.
-	near := isNeighbour(host, v.Address)
+	near := host.IsNeighbour(v.Address)
 	taken := answers(ctx, v, near)
 	switch {
 	case v.Excluded.Reason == reason.AddressConflict:
