@@ -49,27 +49,22 @@ func TestVIPIsNeverTheNodesIdentity(t *testing.T) {
 	}
 }
 
-func TestVIPIsNotAnsweredForOnTheLink(t *testing.T) {
+// The switch spreads the routed clients, and so the owner passes nothing on.
+func TestVIPInTheSubnetIsAnnouncedBothWays(t *testing.T) {
 	t.Parallel()
-	r := newRack(t, lab.Options{}, 1)
+	r := newRack(t, lab.Options{}, 2)
 	neighbour := r.Racks[0].AddNode("neighbour")
-	r.announce(r.config() + static("near", fmt.Sprintf("%s, %q", onLinkVIP, onLinkVIP6)))
-	r.leaf.WaitVia(onLinkVIP, "n1")
-
-	// Answering from the VIP makes the node look up its gateway, which must not teach it the VIP.
-	r.n1.IP("neighbour flush dev eth0")
-	r.Client.WaitAnswers("http://"+onLinkVIP, "n1")
-	if learned := r.leaf.IP("neighbour show to %s", onLinkVIP); strings.Contains(learned, "lladdr") {
-		t.Errorf("the node sent ARP from the VIP: %s", learned)
+	r.announce(r.config() + static("near", fmt.Sprintf("%s, %q", lab.NearVIP, lab.NearVIP6)) + lab.SiblingKey())
+	for url, vip := range map[string]string{lab.NearURL: lab.NearVIP, lab.NearURL6: lab.NearVIP6} {
+		r.leaf.WaitVia(vip, "n1", "n2")
+		r.Client.WaitAnswers(url, "n1", "n2")
+		var owner string
+		r.Until(vip+" has an owner", func() bool {
+			owner = r.n1.Agent.WaitVIP(vip, v1alpha1.VIPAnnounced, "").Owner
+			return owner != ""
+		})
+		neighbour.WaitAnswers(url, owner)
 	}
-
-	neighbour.Sysctl("net.ipv4.neigh.eth0.retrans_time_ms=200", "net.ipv6.neigh.eth0.retrans_time_ms=200")
-	for _, url := range []string{"http://" + onLinkVIP, "http://[" + onLinkVIP6 + "]"} {
-		if name, err := neighbour.Get(url); err == nil {
-			t.Errorf("%s answered for %s on the link", name, url)
-		}
-	}
-	neighbour.WaitAnswers("http://"+r.n1.Addr.String(), "n1")
 }
 
 // snapshot is all of a host's network that an agent might change.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
 
@@ -132,7 +133,9 @@ func TestFabrics(t *testing.T) {
 				answers(f.Client, "n1", "n2", "n3")
 				leaf := f.Racks[0].Leaf
 				leaf.WaitBFD("n1")
-				servers[0].Agent.WaitVIP(unlisted, v1alpha1.VIPAnnounced, "")
+				servers[0].Agent.WaitVIP(unlisted, v1alpha1.VIPAnnounced, reason.NotRouted)
+				servers[0].Agent.WaitVIP(lab.VIP, v1alpha1.VIPAnnounced, "")
+				servers[0].Agent.WaitVIP(lab.VIP6, v1alpha1.VIPAnnounced, "")
 
 				for _, order := range [][]string{{"n3"}, {"gone", "n1", "n2"}, {"gone", "n2", "n1"}} {
 					t.Log("preferred:", order)

@@ -89,9 +89,10 @@ func TestStrictARPIsNotWeakened(t *testing.T) {
 
 	n1.Sysctl("net.ipv4.conf.all.arp_ignore=1")
 	f.Until("the agent has let go", func() bool { return setting() == "0" })
-	if answersARP(service) || answersARP(vip) {
+	if answersARP(service) {
 		t.Error("the node answers ARP despite strictARP")
 	}
+	f.Until("the agent answers for its own VIP", func() bool { return answersARP(vip) })
 	n1.Sysctl("net.ipv4.conf.all.arp_ignore=0")
 	f.Until("the agent guards the VIP again", func() bool { return setting() == "3" })
 

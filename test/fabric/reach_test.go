@@ -28,7 +28,7 @@ func TestFilteredRouteIsReported(t *testing.T) {
 	filtered, standby := servers[0], servers[3]
 	f.Racks[0].Leaf.Refuse(bothVIPs...)
 	for _, s := range servers {
-		s.Nft("table inet strict { chain in { type filter hook input priority 0; udp dport 33434 drop; icmp type echo-request drop; icmpv6 type echo-request drop; }; }")
+		s.Nft("table inet strict { chain in { type filter hook input priority 0; tcp dport 33434 drop; icmp type echo-request drop; icmpv6 type echo-request drop; }; }")
 	}
 	lab.Announce(servers[:3], f.Peers(lab.PatientBFD)+lab.Advertisement())
 	standby.Agent = standby.StartAgent(f.Peers(lab.PatientBFD) + lab.Advertisement("standby: 1"))

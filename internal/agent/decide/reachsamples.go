@@ -51,13 +51,17 @@ func (d *Decider) sampleServices() []netip.Addr {
 	return slices.Collect(maps.Values(s.byBlock))
 }
 
-// unroutedBlocks lists the blocks of an advertisement's Services that the switches do not route. A node
-// that gets a packet for a Service's unused port drops it in silence, so only a router's word counts.
-func (d *Decider) unroutedBlocks(advertisement string, found ReachFindings) map[netip.Prefix]reason.Why {
+// unroutedBlocks lists the blocks of an advertisement's Services that the switches do not route.
+func (d *Decider) unroutedBlocks(advertisement string, in Inputs) map[netip.Prefix]reason.Why {
+	// Only the rules for siblings answer a test on a Service's address. Without them, silence shows nothing.
+	least := Unroutable
+	if d.mayHaveSiblings(in) && d.passesServices(in) && in.Rules.Err == nil {
+		least = Unanswered
+	}
 	faults := map[netip.Prefix]reason.Why{}
 	for block, addr := range d.reach.byBlock {
 		links := d.reach.links[addr]
-		routed := slices.ContainsFunc(links, func(link int) bool { return found.Routes[RouteTarget{link, addr}] != Unroutable })
+		routed := slices.ContainsFunc(links, func(link int) bool { return in.Reach.Routes[RouteTarget{link, addr}] < least })
 		if links != nil && !routed && d.services.isOffered(addr, advertisement) {
 			faults[block] = d.whyNotRoutedOn(links[0], addr)
 		}

@@ -86,15 +86,16 @@ func (d *Decider) addressVerdict(s *served, adv *spec.Advertisement, addr netip.
 // setVerdicts adds to a RouteSet's verdicts what the node knows of how its Services' traffic arrives.
 func (d *Decider) setVerdicts(adv *spec.Advertisement, s *served, in Inputs) []Verdict {
 	verdicts := d.services.verdicts(adv, s, in.Host)
+	if s.adv.PodCIDRs {
+		return verdicts
+	}
 	for i := range verdicts {
-		if !s.adv.PodCIDRs {
-			verdicts[i].AnnouncingSiblings = len(in.Siblings.Groups[ServicesGroup].Announcers)
-		}
+		verdicts[i].AnnouncingSiblings = len(in.Siblings.Groups[ServicesGroup].Announcers)
 	}
 	if s.adv.Services == nil {
 		return verdicts
 	}
-	unrouted := d.unroutedBlocks(adv.Name, in.Reach)
+	unrouted := d.unroutedBlocks(adv.Name, in)
 	for i, v := range verdicts {
 		verdicts[i].Ownership = d.serviceOwnership(adv.Name, v.IPv4)
 		if v.State == v1alpha1.VIPAnnounced && verdicts[i].Ownership == nil {

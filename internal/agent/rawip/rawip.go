@@ -2,6 +2,7 @@
 package rawip
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"slices"
@@ -32,19 +33,25 @@ func Packet(from, to netip.Addr, protocol, ttl byte, payload []byte) []byte {
 
 // UDP returns an IP packet with one datagram.
 func UDP(from, to netip.AddrPort, ttl byte, payload []byte) []byte {
-	length := uint16(udpHeader + len(payload))
-	var datagram []byte
-	for _, field := range []uint16{from.Port(), to.Port(), length, 0} {
-		datagram = order.AppendUint16(datagram, field)
-	}
-	datagram = append(datagram, payload...)
-	pseudoHeader := slices.Concat(from.Addr().AsSlice(), to.Addr().AsSlice(), order.AppendUint16([]byte{0, unix.IPPROTO_UDP}, length))
-	sum := checksum(append(pseudoHeader, datagram...))
-	if sum == 0 {
-		sum = 0xffff // Zero would stand for no checksum.
-	}
-	order.PutUint16(datagram[6:], sum)
-	return Packet(from.Addr(), to.Addr(), unix.IPPROTO_UDP, ttl, datagram)
+	const checksumAt = 6
+	rest := order.AppendUint16(nil, uint16(udpHeader+len(payload)))
+	return transport(from, to, unix.IPPROTO_UDP, ttl, slices.Concat(rest, []byte{0, 0}, payload), checksumAt)
+}
+
+// SYN returns an IP packet that opens a TCP connection.
+func SYN(from, to netip.AddrPort, ttl byte, sequence uint32) []byte {
+	const checksumAt, fiveWords, syn = 16, 0x50, 0x02
+	rest := append(order.AppendUint32(nil, sequence), 0, 0, 0, 0, fiveWords, syn, 0xff, 0xff, 0, 0, 0, 0)
+	return transport(from, to, unix.IPPROTO_TCP, ttl, rest, checksumAt)
+}
+
+// transport puts the two ports before the rest of a UDP or TCP header, and fills in the checksum.
+func transport(from, to netip.AddrPort, protocol, ttl byte, rest []byte, checksumAt int) []byte {
+	segment := append(order.AppendUint16(order.AppendUint16(nil, from.Port()), to.Port()), rest...)
+	pseudoHeader := slices.Concat(from.Addr().AsSlice(), to.Addr().AsSlice(), order.AppendUint16([]byte{0, protocol}, uint16(len(segment))))
+	// The other form of zero is used, since to UDP this one stands for no checksum.
+	order.PutUint16(segment[checksumAt:], cmp.Or(checksum(append(pseudoHeader, segment...)), 0xffff))
+	return Packet(from.Addr(), to.Addr(), protocol, ttl, segment)
 }
 
 // checksum is that of RFC 1071.

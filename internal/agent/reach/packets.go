@@ -12,12 +12,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"anyvip.dev/anyvip/internal/agent/decide"
+	"anyvip.dev/anyvip/internal/agent/hostnet/passing"
 	"anyvip.dev/anyvip/internal/agent/rawip"
 )
 
 const (
-	// probePort is traceroute's, on which nothing listens.
-	probePort = 33434
 	// nearTTL reaches a switch's own nodes and no further, and farTTL crosses any fabric.
 	nearTTL, farTTL = 2, 16
 	// snapLength holds an ICMP error with the header that it quotes.
@@ -43,26 +42,26 @@ func layoutOf(is4 bool) layout {
 	return layout{at(6, 1), at(20, 4), at(36, 4), unix.IPPROTO_ICMPV6, ipv6.ICMPTypeEchoRequest, [2]byte{1, 3}}
 }
 
-// probes returns an echo request and some datagrams. Each datagram has another source port, so that
-// ECMP takes one back to this node, which sees it whatever any firewall does.
-func probes(addr netip.Addr, test decide.RouteTest, datagrams int) (packets [][]byte) {
+// probes returns an echo request and some SYNs, which any node answers with a reset. Each has another
+// source port, so that ECMP takes one back to this node, which sees it whatever any firewall does.
+func probes(addr netip.Addr, test decide.RouteTest, syns int) (packets [][]byte) {
 	l, ttl := layoutOf(addr.Is4()), byte(farTTL)
 	if test.Near {
 		ttl = nearTTL
 	}
-	for range datagrams {
+	for range syns {
 		source := netip.AddrPortFrom(test.Source, uint16(49152+rand.N(16384)))
-		packets = append(packets, rawip.UDP(source, netip.AddrPortFrom(addr, probePort), ttl, nil))
+		packets = append(packets, rawip.SYN(source, netip.AddrPortFrom(addr, passing.TestPort), ttl, passing.TestSequence))
 	}
 	var pseudoHeader []byte
 	if addr.Is6() {
 		pseudoHeader = icmp.IPv6PseudoHeader(test.Source.AsSlice(), addr.AsSlice())
 	}
-	echo, _ := (&icmp.Message{Type: l.echo, Body: &icmp.Echo{ID: probePort}}).Marshal(pseudoHeader) // It is plain data.
+	echo, _ := (&icmp.Message{Type: l.echo, Body: &icmp.Echo{ID: passing.TestPort}}).Marshal(pseudoHeader) // It is plain data.
 	return append(packets, rawip.Packet(test.Source, addr, l.icmp, ttl, echo))
 }
 
-// evidenceFilter accepts ICMP, the probes that come back from source, and any packet for the addresses. There may be 250 at most.
+// evidenceFilter accepts ICMP, the probes that come back from source, and any packet to or from the addresses.
 func evidenceFilter(source netip.Addr, addresses []netip.Addr) []bpf.Instruction {
 	l := layoutOf(source.Is4())
 	lastWord := func(addr netip.Addr) uint32 {
@@ -74,9 +73,11 @@ func evidenceFilter(source netip.Addr, addresses []netip.Addr) []bpf.Instruction
 	}
 	filter := append([]bpf.Instruction{l.protocol}, acceptIf(uint32(l.icmp))...)
 	filter = append(append(filter, l.source), acceptIf(lastWord(source))...)
-	filter = append(filter, l.destination)
-	for _, addr := range addresses {
-		filter = append(filter, acceptIf(lastWord(addr))...)
+	for _, field := range []bpf.Instruction{l.source, l.destination} {
+		filter = append(filter, field)
+		for _, addr := range addresses {
+			filter = append(filter, acceptIf(lastWord(addr))...)
+		}
 	}
 	return append(filter, bpf.RetConstant{})
 }
@@ -104,8 +105,12 @@ func weigh(data []byte, source netip.Addr) evidence {
 	switch {
 	case packet.From == source:
 		return evidence{packet.To, probeArrived}
-	case packet.To != source || packet.Protocol != l.icmp || len(packet.Payload) < icmpHeader:
+	case packet.To != source || len(packet.Payload) < icmpHeader:
 		return evidence{packet.To, clientArrived}
+	case packet.Protocol == unix.IPPROTO_TCP && binary.BigEndian.Uint16(packet.Payload) == passing.TestPort:
+		return evidence{packet.From, probeArrived}
+	case packet.Protocol != l.icmp:
+		return evidence{}
 	}
 	quoted := rawip.Parse(packet.Payload[icmpHeader:])
 	isError := packet.Payload[0] == l.undeliverable[0] || packet.Payload[0] == l.undeliverable[1]

@@ -25,9 +25,9 @@ const (
 	// batchSize is how many addresses are tried at once. Retests come one batch a second at most.
 	batchSize = 16
 	// maxAwaited bounds the addresses for which clients' packets are looked out for.
-	maxAwaited = 128
-	// datagramsPerTry applies from the second try on. The first has one.
-	datagramsPerTry = 4
+	maxAwaited = 64
+	// synsPerTry applies from the second try on. The first has one.
+	synsPerTry = 4
 )
 
 // route is the state of testing one address.
@@ -203,7 +203,7 @@ func (p *prober) send(socket *rawip.Socket, batch []route) {
 		if len(switches) == 0 {
 			p.assumeRouted(r.address)
 		}
-		for _, packet := range probes(r.address, r.test, min(1+(r.tries-1)*datagramsPerTry, datagramsPerTry)) {
+		for _, packet := range probes(r.address, r.test, min(1+(r.tries-1)*synsPerTry, synsPerTry)) {
 			for mac := range switches {
 				socket.Send(mac, packet)
 			}

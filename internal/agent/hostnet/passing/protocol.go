@@ -43,6 +43,13 @@ func (k kind) ttl() byte { return byte(k) | 2 }
 
 const vni = 179
 
+// A SYN with this port and sequence number is a sibling's test of the route to a VIP. The rules answer
+// it with a reset, also for a Service, whose unused ports are otherwise silent. The port is traceroute's.
+const (
+	TestPort     = 33434
+	TestSequence = 0x616e7976
+)
+
 // TunnelAddress is on every node's tunnel. Probes return to it, and the kernel's reverse-path
 // filter lets nothing in through a link with no address.
 var TunnelAddress = netip.MustParseAddr("169.254.179.1")

@@ -90,6 +90,7 @@ func (t *table) ifOwn(chain string, own, foreign step) {
 
 // newConnections decides who gets a SYN.
 func (t *table) newConnections(l *layout) {
+	t.rule("opening", isRouteTest, reset)
 	t.rule("opening", isTCP, t.forget())
 	t.rule("opening", t.destination(), in(serving), goTo("taking"))
 	t.rule("opening", t.destination(), in(static), isLocal(true), goTo("not_serving"))

@@ -94,6 +94,10 @@ var (
 	// hasFullSocket fails for a socket that is in its handshake or in TIME-WAIT, which lacks this property.
 	hasFullSocket = steps(step{&expr.Socket{Key: expr.SocketKeyWildcard, Register: first}}, compare(expr.CmpOpLte, 1))
 
+	isRouteTest = steps(isTCP,
+		load(expr.PayloadBaseTransportHeader, 2, 2), equals(binary.BigEndian.AppendUint16(nil, TestPort)),
+		load(expr.PayloadBaseTransportHeader, 4, 4), equals(binary.BigEndian.AppendUint32(nil, TestSequence)))
+
 	reset      = step{&expr.Reject{Type: unix.NFT_REJECT_TCP_RST}}
 	masquerade = step{&expr.Masq{}}
 )
