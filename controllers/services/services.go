@@ -218,8 +218,12 @@ func (r *reconciler) reconcileService(ctx context.Context, req ctrl.Request) err
 	} else {
 		service.Revoke(svc)
 	}
-	if !equality.Semantic.DeepEqual(before.Status, svc.Status) {
+	changed := !equality.Semantic.DeepEqual(before.Status, svc.Status)
+	// A pool's usage also counts the addresses that others have written, such as another controller.
+	if changed || len(service.Ingress(svc))+len(svc.Spec.ExternalIPs) > 0 {
 		r.queue.AddAfter(poolsRequest, batchDelay)
+	}
+	if changed {
 		if err := r.client.Status().Update(ctx, svc); err != nil {
 			return client.IgnoreNotFound(err)
 		}

@@ -153,3 +153,14 @@ subjects: [{kind: ServiceAccount, name: tenant}]`)
 	apiserver.Eventually(c.t, "the tenant has its role", func() error { return tenant.Create(c.t.Context(), newService("x"), client.DryRunAll) })
 	return tenant
 }
+
+func TestAPoolCountsWhatAnotherControllerHasGiven(t *testing.T) {
+	t.Parallel()
+	c := startControl(t)
+	c.Apply(lab.Manifest("AddressPool", "default", "cidrs: ["+poolCIDR+"]"))
+	c.waitOutput(" 0/", "get", "addresspool", "default")
+	svc := c.create("theirs", func(svc *corev1.Service) { svc.Spec.LoadBalancerClass = new("example.com/other") })
+	svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address(7).String()}}
+	lab.Must(t, c.Client.Status().Update(t.Context(), svc))
+	c.waitOutput(" 1/", "get", "addresspool", "default")
+}
