@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,7 +37,7 @@ const (
 )
 
 // BenchmarkServicesInALargeCluster has ten other Services, each with a slice of three endpoints, for each of
-// anyvip's. All are seeded while the agent and the manager run. The API writes grow no faster than
+// anyvip's. All are seeded while the agent runs. The API writes grow no faster than
 // the Services if a fresh one takes as many at each size, and the others take none.
 func BenchmarkServicesInALargeCluster(b *testing.B) {
 	for _, size := range []int{100, 1000, 10000} {
@@ -48,13 +49,14 @@ func BenchmarkServicesInALargeCluster(b *testing.B) {
 			fmt.Printf("\n%d Services among %d others, FRR\n", size, 10*size)
 			start, s := time.Now(), seeder{c, netip.MustParsePrefix(seededCIDR).Addr()}
 			others, ours := c.newMould("other", clusterIPOnly), c.newMould("ours")
-			c.waitOutput(" 0/", "get", "addresspool", "default")
+			c.waitOutput("1/1", "get", "vipadvertisement", "services")
+			c.manager.Stop(syscall.SIGTERM)
 			s.seed(others, 10*size, apiserver.Quickly)
-
-			before := len(c.Requests())
 			s.seed(ours, size-fresh, apiserver.Exactly, c.alreadyAnnounced)
-			c.waitOutput(fmt.Sprint(" ", c.size, "/"), "get", "addresspool", "default")
 			c.waitRoutes(c.size)
+			before := len(c.Requests())
+			c.startManager()
+			c.waitOutput(fmt.Sprint(" ", c.size, "/"), "get", "addresspool", "default")
 			fmt.Printf("  seeding                    %.0f s\n", time.Since(start).Seconds())
 			s.seed(ours, fresh, apiserver.Exactly)
 			c.size += fresh
