@@ -14,6 +14,7 @@ import (
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -73,7 +74,7 @@ type query struct {
 	emptyList           runtime.Object
 	// many is true of objects so many that not every node may list them whenever an API server restarts.
 	many bool
-	// shrink, if set, is for objects so many that a listing must be reduced page by page.
+	// shrink reduces one of many objects, so that their listing can be reduced page by page.
 	shrink func(runtime.Object) runtime.Object
 }
 
@@ -87,6 +88,9 @@ var retry = wait.Backoff{Duration: 200 * time.Millisecond, Cap: 3 * time.Second,
 // follow keeps a Watch up to date until ctx ends, and calls changed from any goroutine when it has news.
 func follow[O, T any](ctx context.Context, c *Client, q query, reduce func(*O) *T, changed func()) *Watch[T] {
 	w := newWatch(reduce, changed)
+	if q.many {
+		q.shrink = func(obj runtime.Object) runtime.Object { return w.reduce(obj) }
+	}
 	c.reflect(ctx, q, new(O), store[T]{w})
 	return w
 }
@@ -124,7 +128,7 @@ func (c *Client) reflect(ctx context.Context, q query, example any, into cache.R
 
 // list is for an API server that cannot stream a listing as part of a watch.
 func (q query) list(ctx context.Context, source *cache.ListWatch, o metav1.ListOptions) (runtime.Object, error) {
-	if q.shrink == nil {
+	if !q.many {
 		return source.ListWithContext(ctx, o)
 	}
 	all := &metainternalversion.List{}
@@ -163,10 +167,12 @@ type reduced[T any] struct {
 	value *T
 }
 
-// GetObjectMeta lets client-go keep a listing in reduced form while it arrives.
+// GetObjectMeta, GetObjectKind and DeepCopyObject let client-go keep a listing in reduced form while it arrives.
 func (r reduced[T]) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: r.name.Namespace, Name: r.name.Name}
 }
+func (r reduced[T]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (r reduced[T]) DeepCopyObject() runtime.Object   { return r }
 
 // store is a Watch as client-go's reflector sees it. Only the reflector's goroutine changes
 // the objects, so it may read them without the lock.
