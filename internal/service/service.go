@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -18,7 +17,7 @@ var LoadBalancers = fields.OneTermEqualSelector("spec.type", string(corev1.Servi
 // Service is a Service with the addresses that the manager gave it.
 type Service struct {
 	types.NamespacedName
-	Labels    labels.Set
+	Labels    Labels
 	Addresses []netip.Addr
 	// Origins names the pool of each of the Addresses, as the manager recorded it.
 	Origins []string
@@ -43,7 +42,7 @@ func Read(svc *corev1.Service) *Service {
 	grant := Granted(svc)
 	s := &Service{
 		NamespacedName: types.NamespacedName{Namespace: svc.Namespace, Name: svc.Name},
-		Labels:         svc.Labels,
+		Labels:         LabelsOf(svc.Labels),
 		Addresses:      grant.Addresses,
 		Local:          svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
 		HealthPort:     uint16(svc.Spec.HealthCheckNodePort),
