@@ -84,6 +84,22 @@ func TestEditsToPeersGoThroughTheSiblingsInTurn(t *testing.T) {
 	s.n3.Agent.WaitVIP(lab.VIP, v1alpha1.VIPWithdrawn, reason.NoPeer)
 }
 
+// A leaf whose only node resets its session has no route, and the spine must have turned away by then.
+func TestEditLosesNoRequestWithOneNodeInARack(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.Options{Racks: 2, DownwardDefault: true}, 1, 2)
+	s.join(s.servers...)
+	s.waitWorking(`"object"`)
+	leaf, spine, noneLost := s.n1.Rack.Leaf.Watch(lab.VIP), s.Spine.Watch(lab.VIP), s.loads(s.Client)
+	lab.Reconfigure(s.servers, s.Peers(lab.PatientBFD, "holdTime: 30s")+lab.Advertisement("drainTime: 1s")+lab.SiblingKey())
+	s.waitWorking(`"holdTime":"30s"`)
+	noneLost("an edit")
+	away := slices.IndexFunc(spine(), func(c lab.Change) bool { return !slices.Contains(c.Via, "leaf1") })
+	if away < 0 || len(leaf()) < 2 || leaf()[1].At.Before(spine()[away].At) {
+		t.Errorf("the leaf went %v, and the spine %v", leaf(), spine())
+	}
+}
+
 // Each change is made on one switch at a time, and on the nodes before or between.
 func TestChangeOnTwoSwitchesLosesNoRequest(t *testing.T) {
 	if testing.Short() {

@@ -184,6 +184,7 @@ func (d *Decider) replan(in Inputs) {
 	p := plan{config: in.Config, host: in.Host, inForce: d.rollback.inForce(in.Config.Config)}
 	p.sessions = Sessions(p.inForce.Peers, p.inForce.Secrets, in.Config.Node, *in.Host)
 	d.rollback.limitSessions(p.sessions)
+	d.rollback.lowerSessions(p.sessions)
 	p.vips = VIPs(p.inForce.Advertisements, in.Config.Node, *in.Host, p.sessions)
 	p.files = planFilesAlone(&p)
 	p.vips = append(p.vips, d.moves.keep(d.plan.vips, p.vips)...)
@@ -241,12 +242,12 @@ func (d *Decider) followSessions(in Inputs) {
 	}
 	switched := d.rollback.observe(&d.clock, sessions)
 	// An agent that is leaving could not see a turn through.
-	tookTurn := in.Phase == Running && d.rollback.takeTurn(&d.clock, d.situation(in))
+	turnAdvanced := in.Phase == Running && d.rollback.takeTurn(&d.clock, d.situation(in))
 	learned := d.rollback.learnLimits(d.plan.sessions, in.Announced)
 	if d.rollback.remember() || learned {
 		d.memory.Peers = new(d.rollback.PeerMemory)
 	}
-	if switched || tookTurn || learned {
+	if switched || turnAdvanced || learned {
 		d.planAgain()
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"anyvip.dev/anyvip/api/v1alpha1"
+	"anyvip.dev/anyvip/internal/agent/announce"
 	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
@@ -69,6 +70,9 @@ type peerState struct {
 	tookTurn bool
 	// harm says how the latest version has failed where the working one did not. It is empty if it has not.
 	harm string
+	// drain moves traffic off a held peer's sessions once its turn has come, and step is how far it is.
+	drain *announce.Drain
+	step  announce.Step
 	// blocked says why a held peer's turn does not come.
 	blocked string
 
@@ -134,7 +138,9 @@ func (r *rollback) beginEdit(now time.Time, p *peerState) {
 }
 
 func (p *peerState) enter(now time.Time, stage peerStage) {
-	p.stage, p.switched, p.trial, p.proven, p.tookTurn, p.blocked = stage, now, laterTrial, 0, false, ""
+	p.stage, p.switched, p.trial = stage, now, laterTrial
+	p.proven, p.tookTurn, p.blocked = 0, false, ""
+	p.drain, p.step = nil, announce.Normal
 }
 
 func (p *peerState) beginTrial(now time.Time, length time.Duration) {

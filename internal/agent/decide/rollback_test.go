@@ -198,7 +198,7 @@ func onlyOn(node string) v1alpha1.BGPPeerSpec {
 func TestRollback(t *testing.T) {
 	r := newEditRack(t, 1, oneSwitch)
 	r.edit(withASN(2))
-	r.want(firstTrial-time.Second, 0, 2)
+	r.want(firstTrial, 0, 2)
 	r.want(2*time.Second, 0, 1, reason.RolledBack)
 	r.want(time.Hour, 0, 1, reason.RolledBack)
 
@@ -222,7 +222,7 @@ func TestRollback(t *testing.T) {
 	r.edit(withASN(3))
 	r.want(time.Minute, 0, 2, reason.RolledBack)
 	r.nodes[0].drained = true
-	r.want(time.Second, 0, 3)
+	r.want(2*time.Second, 0, 3)
 	for range 10 {
 		r.want(firstTrial+time.Second, 0, 2, reason.RolledBack)
 	}
@@ -281,7 +281,7 @@ func TestNarrowerSelector(t *testing.T) {
 
 	// A drain insists, for good.
 	r.nodes[1].drained = true
-	r.want(time.Second, 1, 0)
+	r.want(2*time.Second, 1, 0)
 	r.nodes[1].drained = false
 	r.restart(r.nodes[1])
 	r.want(time.Minute, 1, 0)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"anyvip.dev/anyvip/internal/agent/announce"
 )
 
 const (
@@ -62,17 +64,21 @@ type duty struct {
 	podNetwork bool
 }
 
-// takeTurn works out what to tell the siblings, and reports whether a held edit comes into force now.
-func (r *rollback) takeTurn(c *clock, s situation) (taken bool) {
+// takeTurn works out what to tell the siblings, and reports whether the sessions must change.
+func (r *rollback) takeTurn(c *clock, s situation) (changed bool) {
 	r.retryOnceIdle(s)
-	busy := !c.reached(r.removedAt.Add(proveAfter))
-	for _, p := range r.peers {
+	busy := false
+	for name, p := range r.peers {
+		if p.drain != nil && r.followDrain(c, name, p) {
+			changed = true
+		}
 		busy = busy || p.inTurn(c)
 	}
+	busy = busy || !c.reached(r.removedAt.Add(proveAfter))
 	wants := false
 	for _, name := range r.names() {
 		p := r.peers[name]
-		if p.stage != peerHeld {
+		if p.stage != peerHeld || p.drain != nil {
 			continue
 		}
 		var mustWait bool
@@ -85,14 +91,8 @@ func (r *rollback) takeTurn(c *clock, s situation) (taken bool) {
 		if mustWait || s.heard() > 0 && !c.reached(r.claimedAt.Add(claimTime)) {
 			continue
 		}
-		if p.removed {
-			delete(r.peers, name)
-			r.removedAt = c.now
-		} else {
-			p.beginTrial(c.now, firstTrial)
-			p.tookTurn = true
-		}
-		taken, busy = true, true
+		p.drain, p.step = new(announce.StartDrain(c.now, announce.StepTime)), announce.Lengthened
+		changed, busy = true, true
 	}
 
 	r.edit = Edit{Harmful: r.harmful()}
@@ -105,7 +105,34 @@ func (r *rollback) takeTurn(c *clock, s situation) (taken bool) {
 	if r.edit.Stage != EditWaiting {
 		r.claimedAt = time.Time{}
 	}
-	return taken
+	return changed
+}
+
+// followDrain lets the fabric turn away from a peer's sessions before the edit ends them. A switch that loses
+// its only route would otherwise drop what the spines still send it. It reports whether the sessions must change.
+func (r *rollback) followDrain(c *clock, name string, p *peerState) (changed bool) {
+	if !c.reached(p.drain.Converged()) {
+		step, next := p.drain.Step(c.now)
+		c.wakeAt(next)
+		changed, p.step = step != p.step, step
+		return changed
+	}
+	if p.removed {
+		delete(r.peers, name)
+		r.removedAt = c.now
+	} else {
+		p.beginTrial(c.now, firstTrial)
+		p.tookTurn = true
+	}
+	return true
+}
+
+func (r *rollback) lowerSessions(sessions []Session) {
+	for i, s := range sessions {
+		if p := r.peers[s.Peer.Name]; p != nil {
+			sessions[i].Step = p.step
+		}
+	}
 }
 
 // retryOnceIdle gives the edits that were undone one more turn when the node is drained.
@@ -119,11 +146,11 @@ func (r *rollback) retryOnceIdle(s situation) {
 	r.wasIdle = idle || r.wasIdle && s.idle()
 }
 
-// inTurn is true from a peer's first trial until one of its versions has a session again.
+// inTurn is true from the start of a peer's turn until one of its versions has a session again.
 // The time is bounded, since a switch that is down must not hold up the other edits.
 func (p *peerState) inTurn(c *clock) bool {
 	unsettled := p.stage == peerTrying || p.stage == peerUndone && p.proven == 0
-	return unsettled && !c.reached(p.began.Add(firstTrial+laterTrial))
+	return p.drain != nil || unsettled && !c.reached(p.began.Add(firstTrial+laterTrial))
 }
 
 func (r *rollback) harmful() (ids [maxHarmful]uint32) {

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 
+	"anyvip.dev/anyvip/internal/agent/announce"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/internal/spec"
 )
@@ -24,6 +25,8 @@ type Session struct {
 	NextHop4, NextHop6 netip.Addr
 	// Limit is how many routes the peer takes.
 	Limit PrefixLimit
+	// Step lowers all routes on this session, before an edit resets it.
+	Step announce.Step
 	// Blocked says why the session must not be opened now.
 	Blocked reason.Why
 }

@@ -169,6 +169,7 @@ func (s *sender) wanted(prefix netip.Prefix, paths map[pathKey]*path) *path {
 		if intent.Covered {
 			continue
 		}
+		intent.Step = max(intent.Step, s.target.Step)
 		if !s.capabilities.GracefulRestart {
 			intent.Step = max(intent.Step, s.target.HandOverStep)
 		}
