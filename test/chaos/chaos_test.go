@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ var (
 	seed       = flag.Uint64("seed", 1, "seed of the first lab's schedule; each further lab adds one")
 	labs       = flag.Int("labs", 1, "how many labs run side by side")
 	faultCount = flag.Int("faults", 6, "faults in each lab")
+	only       = flag.String("only", "", "if set, inject each fault whose name matches this expression once, in place of a random schedule")
 	slack      = flag.Duration("slack", 0, "if set, fail when a documented time is exceeded by more than this")
 )
 
@@ -38,6 +40,14 @@ func (b blow) String() string {
 // schedule returns rounds of one fault, or of two at different masters.
 func schedule(seed uint64, count int) (rounds [][]blow) {
 	r := rand.New(rand.NewPCG(seed, 0))
+	if *only != "" {
+		for _, f := range faults {
+			if regexp.MustCompile(*only).MatchString(f.name) {
+				rounds = append(rounds, []blow{{f, r.IntN(3), r.IntN(2)}})
+			}
+		}
+		return rounds
+	}
 	for count > 0 {
 		first := blow{faults[r.IntN(len(faults))], r.IntN(3), r.IntN(2)}
 		second := blow{faults[r.IntN(len(faults))], (first.master + 1 + r.IntN(2)) % 3, r.IntN(2)}
@@ -74,8 +84,8 @@ func TestChaos(t *testing.T) {
 			}
 			w.stopAndCheckClean()
 			over := slices.DeleteFunc(slices.Clone(w.excess), func(d time.Duration) bool { return d <= 0 })
-			t.Logf("%d faults in %d rounds; %d of %d times were over their limit, the worst by %v",
-				*faultCount, len(done), len(over), len(w.excess), slices.Max(append(over, 0)).Round(time.Millisecond))
+			t.Logf("%d rounds; %d of %d times were over their limit, the worst by %v",
+				len(done), len(over), len(w.excess), slices.Max(append(over, 0)).Round(time.Millisecond))
 		})
 	}
 }
@@ -88,11 +98,14 @@ func (w *world) play(round []blow) {
 	}
 	var heals []func()
 	var within time.Duration
+	began := time.Now()
 	for _, b := range round {
 		heals = append(heals, b.inject(w, w.masters[b.master], b.uplink))
 		within = max(within, b.within)
 	}
-	began := time.Now()
+	if within != never {
+		began = time.Now()
+	}
 
 	serving := map[string][]string{}
 	for vip := range urls {
@@ -113,6 +126,9 @@ func (w *world) play(round []blow) {
 			w.Client.WaitAnswers(urls[vip], serving[vip]...)
 		}
 		report := load.Stop()
+		if err := report.Err(); within == never && err != nil {
+			w.t.Logf("%v: %s: %v", round, vip, err)
+		}
 		w.judgeTime(fmt.Sprintf("the last request to %s failed (%v)", vip, report.Since(began.Add(within)).Err()), report.Outage(began), within)
 	}
 	for _, heal := range heals {

@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/internal/reason"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -32,6 +36,8 @@ var (
 )
 
 const (
+	// never is for a fault that is over when inject returns. No request may fail from when it begins.
+	never    = time.Nanosecond
 	atOnce   = 100 * time.Millisecond
 	byBFD    = 500 * time.Millisecond
 	byProbes = 1500 * time.Millisecond
@@ -146,10 +152,90 @@ var faults = []fault{
 		m.Agent.WaitProblem(reason.InvalidConfig)
 		return func() { m.Configure(w.files) }
 	}},
-	{"wrong AS for one switch", nil, byProbes, true, func(_ *world, m *master, uplink int) func() {
-		leaf := m.Rack.Leaves[uplink]
-		m.api.Kubectl(lab.Manifest("BGPPeer", leaf.Name, "address: "+leaf.Addr.String(), "localASN: 64999", "peerASN: 64998"), "create", "-f", "-")
-		return func() { m.api.Kubectl("", "delete", "bgppeer", leaf.Name) }
+	{"bad file, agent restarted", nil, never, true, func(w *world, m *master, _ int) func() {
+		folder := m.Configure(strings.Replace(w.files, "addresses", "adresses", 1))
+		m.Agent.Stop()
+		m.Agent = m.StartAgent("", "--config", folder, "--kubeconfig", w.kubeconfig)
+		m.Agent.WaitProblem(reason.InvalidConfig)
+		w.waitWhole()
+		return func() { m.Configure(w.files) }
+	}},
+	{"Secret deleted", nil, never, true, func(_ *world, m *master, _ int) func() {
+		m.api.Kubectl(secret, "delete", "-f", "-")
+		m.Agent.WaitProblem(reason.SecretDeleted)
+		return func() { m.api.Kubectl(secret, "apply", "-f", "-") }
+	}},
+	{"right edit to all peers", nil, never, true, func(w *world, m *master, _ int) func() {
+		w.editPeers(m, "12s")
+		return func() { w.editPeers(m, "9s") }
+	}},
+	{"wrong edit to all peers", nil, never, true, func(w *world, m *master, _ int) func() {
+		m.api.Kubectl(w.peers("port: 1179"), "apply", "-f", "-")
+		w.Until("the edit is undone", func() bool {
+			out, _ := w.anyvip(m, "status")
+			return strings.Contains(out, string(reason.RolledBack))
+		})
+		return func() { w.editPeers(m, "9s") }
+	}},
+	{"drains of all nodes at once", nil, never, true, func(w *world, m *master, _ int) func() {
+		var drains sync.WaitGroup
+		var refusals atomic.Int32
+		for _, target := range w.masters {
+			drains.Go(func() {
+				if out, _ := w.anyvip(m, "drain", target.Name); strings.Contains(out, "no other node announces") {
+					refusals.Add(1)
+				}
+			})
+		}
+		drains.Wait()
+		lab.Must(w.t, lab.Expect(refusals.Load() == 1, "%d drains were refused", refusals.Load()))
+		for _, target := range w.masters {
+			out, code := w.anyvip(m, "undrain", target.Name)
+			lab.Must(w.t, lab.Expect(code == 0, "%s", out))
+		}
+		return nothing
+	}},
+	{"busy host", nil, atOnce, false, func(_ *world, m *master, _ int) func() {
+		m.IP("link add ipvs type bridge\n%s", repeat(3000, func(i int) string { return fmt.Sprintf("address add 10.96.%d.%d/32 dev ipvs\n", i/250, i%250) }))
+		changes := m.WriteFile("churn", strings.Repeat("address add 10.97.0.1/32 dev ipvs\naddress del 10.97.0.1/32 dev ipvs\n", 15))
+		churn := m.Start("timeout", "600", "sh", "-c", `while ip -batch "$0"; do sleep 0.1; done`, changes)
+		return func() {
+			churn.Kill()
+			m.IP("link del ipvs")
+		}
+	}},
+	{"more routes than a switch allows", nil, byProbes, true, func(_ *world, m *master, uplink int) func() {
+		limit := func(n int) {
+			m.Rack.Leaves[uplink].Enter("router bgp", "address-family ipv4 unicast", fmt.Sprint("neighbor ANYVIP maximum-prefix ", n))
+		}
+		limit(10)
+		many := webAdvertisement("many", crowd+"1"+repeat(29, func(i int) string { return fmt.Sprint(",", crowd, 2*i+3) }), "drainTime: 0s")
+		m.api.Kubectl(many, "create", "-f", "-")
+		m.Agent.WaitSession(m.Rack.Leaves[uplink].Name, v1alpha1.SessionEstablished, reason.PrefixLimit)
+		return func() {
+			m.api.Kubectl(many, "delete", "-f", "-")
+			m.Rack.Leaves[1-uplink].WaitVia(crowd + "1")
+			limit(1000)
+		}
+	}},
+	{"agent frozen while another waits", nil, 0, true, func(w *world, m *master, _ int) func() {
+		waiting := m.Agent
+		handOvers := strings.Count(waiting.Log(), "handed over")
+		w.startAgent(m)
+		w.Until("the agent waits", func() bool { return strings.Count(waiting.Log(), "handed over") > handOvers })
+		m.Agent.WaitStatus(nil)
+		freeze(m.Agent.Process)
+		m.Agent.Wait()
+		m.Agent = waiting
+		return nothing
+	}},
+	{"API server cut off from etcd", api, 0, true, func(_ *world, m *master, _ int) func() {
+		m.Nft("table inet lost { chain out { type filter hook output priority 0; tcp dport 2379 drop; }; }")
+		return func() { m.Nft("delete table inet lost") }
+	}},
+	{"wrong AS for one switch", nil, byProbes, true, func(w *world, m *master, uplink int) func() {
+		m.api.Kubectl("", "patch", "bgppeer", m.Rack.Leaves[uplink].Name, "--type=merge", "-p", `{"spec": {"localASN": 64999, "peerASN": 64998}}`)
+		return func() { w.editPeers(m, "9s") }
 	}},
 	{"address deleted", nil, atOnce, false, func(_ *world, m *master, uplink int) func() {
 		m.IP("address del %s/32 dev anyvip0", both[uplink])

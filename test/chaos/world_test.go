@@ -5,16 +5,25 @@ package chaos_test
 import (
 	"fmt"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"anyvip.dev/anyvip/internal/nodeapi/statedir"
 	"anyvip.dev/anyvip/test/lab"
 )
 
-const ingressVIP = "10.200.0.2"
+const (
+	// ingressVIP is no neighbour of lab.VIP, so that nothing can treat the two as one range.
+	ingressVIP = "10.200.37.129"
+	// crowd begins the addresses that one fault announces past a switch's prefix limit.
+	crowd    = "10.200.200."
+	password = "s3cret"
+)
 
 var urls = map[string]string{lab.VIP: "https://" + lab.VIP + ":6443/version", ingressVIP: "http://" + ingressVIP + "/"}
 
@@ -30,7 +39,7 @@ func webAdvertisement(name, address string, spec ...string) string {
 }
 
 // world is three control-plane nodes in two racks with two switches each. The API
-// VIP comes from files and the ingress VIP from the API.
+// VIP comes from files and the ingress VIP from the API. The peers and their password are in both.
 type world struct {
 	*lab.Fabric
 	t          testing.TB
@@ -52,9 +61,9 @@ type master struct {
 
 // newWorld gives the advertisements the further lines in spec.
 func newWorld(t testing.TB, spec ...string) *world {
-	f := lab.NewFabric(t, lab.Options{Racks: 2, DualToR: true, FeedNodes: true})
+	f := lab.NewFabric(t, lab.Options{Racks: 2, DualToR: true, FeedNodes: true, Password: password})
 	w := &world{Fabric: f, t: t, etcd: f.Client.StartEtcd()}
-	w.files = f.Peers("acceptDefaultRoute: true") + apiAdvertisement(spec...)
+	w.files = w.peers() + secret + apiAdvertisement(spec...)
 	w.kubeconfig = f.Kubeconfig("https://"+lab.VIP+":6443", "admin", "system:masters")
 	for _, leaf := range f.Leaves() {
 		w.monitors = append(w.monitors, leaf.Host.Start("ip", "-o", "-4", "monitor", "route"))
@@ -74,10 +83,33 @@ func newWorld(t testing.TB, spec ...string) *world {
 	api := w.masters[0].api
 	api.Kubectl("", "create", "-f", filepath.Join(lab.Root(t), "config", "crd", "bases"))
 	api.Kubectl("", "wait", "--for=condition=Established", "crd", "--all")
-	api.Kubectl(nodes+webAdvertisement("ingress", ingressVIP, spec...), "create", "-f", "-")
+	api.Kubectl(nodes+secret+w.peers()+webAdvertisement("ingress", ingressVIP, spec...), "apply", "-f", "-")
 	w.startManager()
 	w.waitWhole()
 	return w
+}
+
+var secret = strings.Replace(lab.Secret("bgp", "password", password), "name: bgp", "name: bgp, namespace: anyvip-system", 1)
+
+// peers has the default timers, BFD's included, unless spec says otherwise.
+func (w *world) peers(spec ...string) string {
+	return w.Peers(append(spec, "acceptDefaultRoute: true", "passwordSecretRef: {name: bgp, key: password}")...)
+}
+
+// editPeers applies the peers, and waits until each has had a lasting session in that version on all its masters.
+func (w *world) editPeers(m *master, holdTime string) {
+	m.api.Kubectl(w.peers("holdTime: "+holdTime), "apply", "-f", "-")
+	for _, m := range w.masters {
+		w.Until(m.Name+" has taken the edit", func() bool {
+			stored, _ := os.ReadFile(filepath.Join(m.StateDir(), statedir.PeersFile))
+			return strings.Count(string(stored), `"holdTime":"`+holdTime) == len(m.Rack.Leaves)
+		})
+	}
+}
+
+// anyvip runs the command on a master, against that master's own API server.
+func (w *world) anyvip(m *master, args ...string) (output string, code int) {
+	return m.CLI(append(args, "--kubeconfig", w.kubeconfig, "--server", m.api.URL)...)
 }
 
 func (w *world) startAgent(m *master) { m.Agent = m.StartAgent(w.files, "--kubeconfig", w.kubeconfig) }
@@ -128,7 +160,7 @@ func (w *world) strayRoutes() (strays []string) {
 			w.t.Fatalf("a leaf's monitor has seen no route to a node: %s", monitor.Log())
 		}
 		for _, m := range seen {
-			if urls[m[1]] == "" && m[1] != "Deleted" {
+			if urls[m[1]] == "" && m[1] != "Deleted" && !strings.HasPrefix(m[1], crowd) {
 				strays = append(strays, m[1])
 			}
 		}
