@@ -52,8 +52,11 @@ func (f *format) print(cmd *cobra.Command, v any, text func(w io.Writer)) error 
 	enc := json.NewEncoder(&data)
 	enc.SetIndent("", "  ")
 	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		return err
+	// A table needs the JSON only to tell whether anything has changed.
+	if f.name != "table" || f.watching {
+		if err := enc.Encode(v); err != nil {
+			return err
+		}
 	}
 	out, report := cmd.OutOrStdout(), data.Bytes()
 	redraw := f.watching && f.name == "table" && isTerminal(out)

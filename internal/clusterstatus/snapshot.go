@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -31,12 +32,17 @@ type Snapshot struct {
 // Load reads a snapshot. The agents' pods are in namespace.
 func Load(ctx context.Context, r client.Reader, namespace string) (*Snapshot, error) {
 	s := &Snapshot{}
+	var lists errgroup.Group
 	for _, list := range []client.ObjectList{&s.Peers, &s.Advertisements, &s.States, &s.Nodes} {
-		if err := r.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
-			return nil, err
-		}
+		lists.Go(func() error { return r.List(ctx, list, client.UnsafeDisableDeepCopy) })
 	}
-	return s, r.List(ctx, &s.Pods, client.UnsafeDisableDeepCopy, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: AgentPods})
+	lists.Go(func() error {
+		return r.List(ctx, &s.Pods, client.UnsafeDisableDeepCopy, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: AgentPods})
+	})
+	if err := lists.Wait(); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // OfNode makes a snapshot of one agent's report, as if all its objects came from files.

@@ -29,6 +29,7 @@ const (
 // checker turns one check's probes into a verdict.
 type checker struct {
 	check    spec.Check
+	backend  *backend
 	prober   *prober
 	changed  func()
 	stop     context.CancelFunc
@@ -37,7 +38,8 @@ type checker struct {
 	result   atomic.Pointer[decide.CheckResult]
 
 	inFlight  atomic.Int32
-	lingering atomic.Bool // One probe is waiting past its timeout.
+	awaited   atomic.Int32 // Those in flight that have not timed out.
+	lingering atomic.Bool  // One probe is waiting past its timeout.
 
 	mu       sync.Mutex
 	newest   uint64 // the latest probe that has counted
@@ -46,8 +48,8 @@ type checker struct {
 	lateAt   time.Time     // of the last answer that came after its timeout
 }
 
-func newChecker(check spec.Check, credential credentialFunc, changed func(), stop context.CancelFunc) *checker {
-	c := &checker{check: check, changed: changed, stop: stop, closed: wake.New()}
+func newChecker(check spec.Check, backend *backend, credential credentialFunc, changed func(), stop context.CancelFunc) *checker {
+	c := &checker{check: check, backend: backend, changed: changed, stop: stop, closed: wake.New()}
 	c.result.Store(&decide.NoResult)
 	c.prober = newProber(check, dialLocal(check), credential, c.closed.Send)
 	return c
@@ -63,10 +65,7 @@ func (c *checker) run(ctx context.Context) {
 	// closes; a live one that closes every connection must not cause a storm.
 	early := rate.NewLimiter(rate.Every(max(c.check.Interval, time.Second)), 4)
 	for n := uint64(1); ; n++ {
-		if c.inFlight.Load() < maxInFlight {
-			c.inFlight.Add(1)
-			go c.probe(ctx, n)
-		}
+		c.begin(ctx, n)
 		for due := false; !due; {
 			select {
 			case <-ctx.Done():
@@ -84,11 +83,33 @@ func (c *checker) run(ctx context.Context) {
 	}
 }
 
-func (c *checker) probe(ctx context.Context, n uint64) {
+// begin starts probe n, unless too many wait already.
+func (c *checker) begin(ctx context.Context, n uint64) {
+	if c.inFlight.Load() >= maxInFlight {
+		return
+	}
+	release := func() {}
+	if c.awaited.Load() > 0 {
+		release = c.backend.overlap()
+	}
+	if release == nil {
+		return
+	}
+	c.inFlight.Add(1)
+	c.awaited.Add(1)
+	go c.probe(ctx, n, func() {
+		c.awaited.Add(-1)
+		release()
+	})
+}
+
+// probe calls settled once it has an answer or has timed out.
+func (c *checker) probe(ctx context.Context, n uint64, settled func()) {
 	defer c.inFlight.Add(-1)
 	ctx, cancel := context.WithTimeout(ctx, c.check.Timeout+lateLimit)
 	defer cancel()
 	timeout := time.AfterFunc(c.check.Timeout, func() {
+		settled()
 		c.record(n, decide.CheckResult{Health: vip.Silent, Why: reason.Because(reason.BackendTimeout, "no answer within %v", c.check.Timeout)})
 		if c.lingering.CompareAndSwap(false, true) {
 			context.AfterFunc(ctx, func() { c.lingering.Store(false) })
@@ -105,6 +126,7 @@ func (c *checker) probe(ctx context.Context, n uint64) {
 		c.noteDuration(min(time.Since(began), c.check.Timeout))
 	}
 	if timeout.Stop() {
+		settled()
 		c.record(n, r)
 	} else if r.Health <= vip.Unready {
 		c.mu.Lock()

@@ -33,6 +33,10 @@ type fabricProber struct {
 func (m *Monitor) probeFabric(addr netip.Addr, checks []spec.Check) *fabricProber {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &fabricProber{checks: checks, stop: stop}
+	backend := newBackend()
+	if len(checks) > 0 {
+		backend = m.backend(checks[0])
+	}
 	go func() {
 		failures := fabricThreshold - 1 // The first finding counts at once.
 		for hurry := true; ctx.Err() == nil; hurry = false {
@@ -45,7 +49,14 @@ func (m *Monitor) probeFabric(addr netip.Addr, checks []spec.Check) *fabricProbe
 			if conclusive && p.found.Swap(int32(found)) != int32(found) {
 				m.changed()
 			}
-			wake.Sleep(ctx, fabricInterval)
+			if failures == 1 {
+				backend.raiseAlarm()
+			}
+			if failures == 0 {
+				backend.rest(ctx)
+			} else {
+				wake.Sleep(ctx, fabricInterval)
+			}
 		}
 	}()
 	return p

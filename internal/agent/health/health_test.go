@@ -117,7 +117,7 @@ func TestFrozenIsToldFromSlow(t *testing.T) {
 }
 
 func TestOneBlipAndOvertakenProbesDoNotCount(t *testing.T) {
-	c := newChecker(spec.Check{FailureThreshold: 2}, nil, func() {}, nil)
+	c := newChecker(spec.Check{FailureThreshold: 2}, newBackend(), nil, func() {}, nil)
 	bad := decide.CheckResult{Health: vip.Unready}
 	for _, step := range []struct {
 		n    uint64

@@ -21,15 +21,18 @@ type Monitor struct {
 	running map[spec.Check]*checker
 	fabric  map[netip.Addr]*fabricProber
 	found   decide.Health
+	// backends has each port that was ever probed.
+	backends map[uint16]*backend
 }
 
 // NewMonitor returns a Monitor that calls changed, from any goroutine, whenever a result changes.
 func NewMonitor(changed func()) *Monitor {
 	return &Monitor{
-		changed: changed,
-		running: map[spec.Check]*checker{},
-		fabric:  map[netip.Addr]*fabricProber{},
-		found:   decide.Health{Checks: map[spec.Check]decide.CheckResult{}, Fabric: map[netip.Addr]vip.Fabric{}},
+		changed:  changed,
+		backends: map[uint16]*backend{},
+		running:  map[spec.Check]*checker{},
+		fabric:   map[netip.Addr]*fabricProber{},
+		found:    decide.Health{Checks: map[spec.Check]decide.CheckResult{}, Fabric: map[netip.Addr]vip.Fabric{}},
 	}
 }
 
@@ -47,7 +50,7 @@ func (m *Monitor) Set(probes decide.Probes) {
 		for check := range probes.Checks {
 			if m.running[check] == nil {
 				ctx, stop := context.WithCancel(context.Background())
-				m.running[check] = newChecker(check, m.credential, m.changed, stop)
+				m.running[check] = newChecker(check, m.backend(check), m.credential, m.changed, stop)
 				go m.running[check].run(ctx)
 			}
 		}
@@ -78,6 +81,13 @@ func (m *Monitor) Health() decide.Health {
 		m.found.Fabric[addr] = vip.Fabric(p.found.Load())
 	}
 	return m.found
+}
+
+func (m *Monitor) backend(check spec.Check) *backend {
+	if m.backends[check.Port] == nil {
+		m.backends[check.Port] = newBackend()
+	}
+	return m.backends[check.Port]
 }
 
 // credential is called at each use, so that rotated files and Secrets take effect.

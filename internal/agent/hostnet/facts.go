@@ -22,10 +22,18 @@ import (
 
 // Read returns the host's network as it is now.
 func Read() (decide.Host, error) {
+	listing, err := listRoutes()
+	if err != nil {
+		return decide.Host{}, err
+	}
+	return readWith(listing.telling)
+}
+
+// readWith reads all but the routes, which may be many.
+func readWith(routes []netlink.Route) (decide.Host, error) {
 	links, linkErr := dump(netlink.LinkList, func(l netlink.Link) int { return l.Attrs().Index })
 	addrs, addrErr := listAddresses(nil)
-	routes, routeErr := dump(tellingRoutes, netlink.Route.String)
-	if err := errors.Join(linkErr, addrErr, routeErr); err != nil {
+	if err := errors.Join(linkErr, addrErr); err != nil {
 		return decide.Host{}, err
 	}
 	host := decide.Host{Routing: kernelRouting{}}

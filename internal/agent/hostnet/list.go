@@ -63,11 +63,24 @@ func ownRoutes(family, table int) ([]netlink.Route, error) {
 	return routes, err
 }
 
-// tellingRoutes lists the routes that say something of the host's links. Of those that lead to
-// a network behind a gateway, as most of a large table do, one for each link and table is enough.
-func tellingRoutes() (routes []netlink.Route, err error) {
+// routeListing is what a listing of all routes has found.
+type routeListing struct {
+	// telling has the routes that say something of the host's links. Of those that lead to a
+	// network behind a gateway, as most of a large table do, one for each link and table is enough.
+	telling []netlink.Route
+	// read counts all routes that the kernel sent.
+	read int
+}
+
+func listRoutes() (l routeListing, err error) {
+	l.telling, err = dump(func() ([]netlink.Route, error) { return tellingRoutes(&l.read) }, netlink.Route.String)
+	return l, err
+}
+
+func tellingRoutes(read *int) (routes []netlink.Route, err error) {
 	sampled := map[[3]int]bool{}
 	err = netlink.RouteListFilteredIter(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
+		*read++
 		telling := false
 		for _, hop := range hops(r) {
 			key := [3]int{r.Family, r.Table, hop.Link}

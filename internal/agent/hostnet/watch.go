@@ -22,11 +22,14 @@ type Watcher struct {
 	dirty   wake.Signal
 	// ruleRemoved is sent when a routing rule goes, as all of ours do when systemd-networkd starts.
 	ruleRemoved wake.Signal
-	// farRouteChanged is sent for an event that is not urgent.
+	// farRouteChanged is sent for an event that only the next listing of routes can make use of.
 	farRouteChanged wake.Signal
-	latest          atomic.Pointer[decide.Host]
-	// lingering belongs to the goroutine that reads.
+	// defaultChanged is set while a default route may have changed since the last listing.
+	defaultChanged atomic.Bool
+	latest         atomic.Pointer[decide.Host]
+	// These belong to the goroutine that reads.
 	lingering lingering
+	routes    routeCache
 
 	ctx     context.Context
 	mu      sync.Mutex
@@ -44,7 +47,6 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 	context.AfterFunc(ctx, events.Close)
 	w := &Watcher{changed: changed, dirty: wake.New(), ruleRemoved: wake.New(), farRouteChanged: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
 	settings := readQuietSettings()
-	began := time.Now()
 	if err := w.read(); err != nil {
 		return nil, err
 	}
@@ -55,14 +57,18 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 			if slices.ContainsFunc(messages, func(m syscall.NetlinkMessage) bool { return m.Header.Type == unix.RTM_DELRULE }) {
 				w.ruleRemoved.Send()
 			}
-			if len(messages) > 0 && !slices.ContainsFunc(messages, isUrgent) {
-				w.farRouteChanged.Send()
-			} else {
+			switch {
+			case len(messages) == 0 || slices.ContainsFunc(messages, changesDefaultRoute):
+				w.defaultChanged.Store(true)
 				w.dirty.Send()
+			case slices.ContainsFunc(messages, isUrgent):
+				w.dirty.Send()
+			default:
+				w.farRouteChanged.Send()
 			}
 		}
 	}()
-	go w.follow(time.Since(began))
+	go w.follow()
 	go w.poll(settings)
 	return w, nil
 }
@@ -70,27 +76,36 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 // Host returns the latest reading, which is a new pointer after each event.
 func (w *Watcher) Host() *decide.Host { return w.latest.Load() }
 
+func isRoute(m syscall.NetlinkMessage) bool {
+	return m.Header.Type == unix.RTM_NEWROUTE || m.Header.Type == unix.RTM_DELROUTE
+}
+
+func changesDefaultRoute(m syscall.NetlinkMessage) bool {
+	return isRoute(m) && nl.DeserializeRtMsg(m.Data).Dst_len == 0
+}
+
 // isUrgent is false for the change of a route to a network behind a gateway. A host that routes has a stream of those.
 func isUrgent(m syscall.NetlinkMessage) bool {
-	if m.Header.Type != unix.RTM_NEWROUTE && m.Header.Type != unix.RTM_DELROUTE {
+	if !isRoute(m) {
 		return true
 	}
 	attributes, _ := syscall.ParseNetlinkRouteAttr(&m) // A message that cannot be read counts as urgent.
-	hasGateway := slices.ContainsFunc(attributes, func(a syscall.NetlinkRouteAttr) bool {
+	return !slices.ContainsFunc(attributes, func(a syscall.NetlinkRouteAttr) bool {
 		return a.Attr.Type == unix.RTA_GATEWAY || a.Attr.Type == unix.RTA_VIA || a.Attr.Type == unix.RTA_MULTIPATH
 	})
-	return !hasGateway || nl.DeserializeRtMsg(m.Data).Dst_len == 0
 }
 
-// follow reads the host again after each event. Events that are not urgent get half a percent of the time.
-func (w *Watcher) follow(lastTook time.Duration) {
+// follow reads the host again after each event. Those that are not urgent are gathered for a second at least.
+func (w *Watcher) follow() {
 	var due <-chan time.Time
-	for lastEnd := time.Now(); ; {
+	for {
 		select {
 		case <-w.ctx.Done():
 			return
 		case <-w.farRouteChanged:
-			due = time.After(time.Until(lastEnd.Add(min(200*lastTook, time.Minute))))
+			if due == nil {
+				due = time.After(max(time.Until(w.routes.nextListing), time.Second))
+			}
 			continue
 		case <-due:
 		case <-w.dirty:
@@ -102,9 +117,11 @@ func (w *Watcher) follow(lastTook time.Duration) {
 		} else {
 			w.dirty.Send()
 		}
-		lastTook, lastEnd = time.Since(began), time.Now()
+		if w.routes.stale {
+			due = time.After(time.Until(w.routes.nextListing))
+		}
 		// However many pods come and go, reading takes a tenth of the time at most.
-		time.Sleep(min(max(10*lastTook, 10*time.Millisecond), time.Second))
+		time.Sleep(min(max(10*time.Since(began), 10*time.Millisecond), time.Second))
 	}
 }
 
@@ -128,7 +145,11 @@ func (w *Watcher) poll(last quietSettings) {
 }
 
 func (w *Watcher) read() error {
-	host, err := Read()
+	if err := w.routes.refresh(time.Now(), w.defaultChanged.Swap(false), listRoutes); err != nil {
+		w.defaultChanged.Store(true)
+		return err
+	}
+	host, err := readWith(w.routes.telling)
 	if err != nil {
 		return err
 	}
