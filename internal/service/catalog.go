@@ -182,6 +182,8 @@ type Verdict struct {
 	Service *Service
 	// LocalEndpoints counts the node's ready endpoints, if the traffic policy is Local.
 	LocalEndpoints int
+	// Sole is true if a Local Service has ready endpoints on this node alone.
+	Sole bool
 }
 
 // On gives the verdict for a node. It may announce the address if it can serve any of the Services.
@@ -197,6 +199,7 @@ func (selection Selection) On(node string) (v Verdict) {
 			why = reason.Why{Reason: reason.NoLocalEndpoints, Message: "externalTrafficPolicy is Local, and the node has no ready endpoint"}
 		default:
 			v.Service, v.LocalEndpoints = s.Service, max(v.LocalEndpoints, s.Ready[node])
+			v.Sole = v.Sole || len(s.Ready) == 1
 		}
 	}
 	if v.Service == nil {

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -24,6 +25,17 @@ func TestDrainSparesTheLastNodeOfALocalService(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), web+" of Service default/web") {
 		t.Fatalf("got %v", err)
 	}
+
+	t.Log("the node itself knows that too, although its sibling serves Services")
+	n1, n2 := s.nodes[0], s.nodes[1]
+	n1.agent.WaitSiblings(1)
+	if out, code := n1.CLI("drain", "--state-dir", n1.StateDir()); code == 0 || !strings.Contains(out, "no other node that announces services/IPv4") {
+		t.Fatalf("got %s", out)
+	}
+	s.setPods("web", n1.pod(ready), n2.pod(ready))
+	n1.agent.WaitStatus(func(status v1alpha1.NodeStatus) bool { return status.VIPs[0].AnnouncingSiblings == 1 })
+	s.setPods("web", n1.pod(ready))
+	s.waitWhy("service/default/web", `n1 +`+web+` +Announced`, `n2 +`+web+` +Withdrawn`)
 	s.anyvip("drain", "n2")
 	s.leaf.WaitVia(web, "n1")
 }

@@ -157,10 +157,10 @@ func (d *Decider) Decide(in Inputs) Desired {
 		Verdicts:    verdicts,
 		Reach:       d.reach.tests,
 		RouteCounts: d.services.routeCounts(),
-		Problems:    slices.Concat(d.rollback.problems(), d.plan.files.problems(d.plan.sessions, in.Announced),
- d.ownerProblems(), d.reachProblems(in.Reach), d.followMoves(verdicts, in)),
-		Undecided:   undecided || !d.services.known || d.reach.pending,
-		Memory:      d.memory,
+		Problems: slices.Concat(d.rollback.problems(), d.plan.files.problems(d.plan.sessions, in.Announced),
+			d.ownerProblems(), d.reachProblems(in.Reach), d.followMoves(verdicts, in)),
+		Undecided: undecided || !d.services.known || d.reach.pending,
+		Memory:    d.memory,
 	}
 	switch in.Phase {
 	case HandingOver:

@@ -115,6 +115,7 @@ type Verdict struct {
 	// PassesTo are the siblings that get the new connections, as indexes into Siblings.Nodes.
 	PassesTo []int
 	// AnnouncingSiblings counts the siblings that announce the VIP, or for a set of routes those that announce Services.
+	// It is 0 if the node has all the ready endpoints of a Local Service.
 	AnnouncingSiblings int
 	// Held lists Service addresses that the node holds back.
 	Held []v1alpha1.HeldAddress

@@ -88,6 +88,7 @@ func (r *serviceRoutes) offersFor(addr netip.Addr) (offers []Offer, svc *service
 				Advertisement: adv.Name,
 				Weight:        max(adv.Weight, max(adv.Weight, 1)*verdict.LocalEndpoints),
 				Covered:       verdict.LocalEndpoints == 0 && r.isCovered(adv.Name, addr),
+				Sole:          verdict.Sole,
 			})
 			continue
 		}

@@ -56,10 +56,12 @@ type serviceRoutes struct {
 	// revision rises whenever offers changes.
 	revision uint64
 	counts   map[family]int
-	held     map[netip.Addr]*heldAddress
-	drains   map[netip.Addr]localDrain
-	dirty    map[netip.Addr]bool // The addresses to judge again.
-	known    bool                // The routes are all there, or have been awaited long enough.
+	// sole counts the offers that are Sole.
+	sole   map[family]int
+	held   map[netip.Addr]*heldAddress
+	drains map[netip.Addr]localDrain
+	dirty  map[netip.Addr]bool // The addresses to judge again.
+	known  bool                // The routes are all there, or have been awaited long enough.
 
 	aggregates map[string]*aggregate // by advertisement
 	lagging    map[string]bool       // The advertisements whose aggregate covers an address that is held for long.
@@ -83,6 +85,8 @@ type Offer struct {
 	Step          announce.Step `json:"-"`
 	// Covered is true if the advertisement's aggregate takes the place of the host route.
 	Covered bool `json:"covered,omitempty"`
+	// Sole is true if no other node has a ready endpoint of a Local Service on the address.
+	Sole bool `json:"-"`
 }
 
 // family is one IP family of one advertisement.
@@ -99,6 +103,7 @@ func newServiceRoutes(c *clock, start Start) *serviceRoutes {
 		inSubnets:   map[netip.Addr]bool{},
 		offers:      map[netip.Addr][]Offer{},
 		counts:      map[family]int{},
+		sole:        map[family]int{},
 		held:        map[netip.Addr]*heldAddress{},
 		drains:      map[netip.Addr]localDrain{},
 		interim:     map[netip.Addr]time.Time{},
@@ -259,9 +264,15 @@ func (r *serviceRoutes) setOffers(addr netip.Addr, offers []Offer) {
 	}
 	for _, o := range r.offers[addr] {
 		r.counts[family{o.Advertisement, addr.Is4()}]--
+		if o.Sole {
+			r.sole[family{o.Advertisement, addr.Is4()}]--
+		}
 	}
 	for _, o := range offers {
 		r.counts[family{o.Advertisement, addr.Is4()}]++
+		if o.Sole {
+			r.sole[family{o.Advertisement, addr.Is4()}]++
+		}
 	}
 	if len(offers) == 0 {
 		delete(r.offers, addr)

@@ -89,8 +89,10 @@ func (d *Decider) setVerdicts(adv *spec.Advertisement, s *served, in Inputs) []V
 	if s.adv.PodCIDRs {
 		return verdicts
 	}
-	for i := range verdicts {
-		verdicts[i].AnnouncingSiblings = len(in.Siblings.Groups[ServicesGroup].Announcers)
+	for i, v := range verdicts {
+		if d.services.sole[family{adv.Name, v.IPv4}] == 0 {
+			verdicts[i].AnnouncingSiblings = len(in.Siblings.Groups[ServicesGroup].Announcers)
+		}
 	}
 	if s.adv.Services == nil {
 		return verdicts
