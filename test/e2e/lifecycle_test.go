@@ -92,12 +92,7 @@ func (s *site) upgradePlainly() {
 	load := s.fabric.Client.StartLoad(ingressURL, lab.LoadOptions{PerSecond: 100})
 	s.upgrade("third")
 	s.waitHealthy()
-	// A rehash may reset a request that is under way, but every connection must open.
-	report := load.Stop()
-	for _, request := range report.Lost() {
-		s.t.Errorf("at %s: %v", request.Start.Format(time.StampMilli), request.Err)
-	}
-	s.t.Logf("%d of %d requests failed", len(report.Failures()), len(report))
+	lab.Must(s.t, load.Stop().Err())
 }
 
 func (s *site) loseManager() {

@@ -84,11 +84,11 @@ func TestServices(t *testing.T) {
 		start, routes, load := time.Now(), s.leaf.Watch(serviceVIP), f.Client.StartLoad(serviceURL, lab.LoadOptions{})
 		step.run()
 		report := load.Stop()
-		if lost := report.Lost(); len(lost) > 0 || len(report) == 0 {
-			t.Fatalf("%s: %v\nthe route: %v", step.name, lost.Err(), routes())
+		if err := report.Err(); err != nil {
+			t.Fatalf("%s: %v\nthe route: %v", step.name, err, routes())
 		}
-		t.Logf("%s: passed in %v; of %d requests, ECMP's rehash reset %d, and the slowest took %v",
-			step.name, time.Since(start).Round(time.Second), len(report), len(report.Failures()), report.Slowest().Round(time.Millisecond))
+		t.Logf("%s: passed in %v; the slowest of %d requests took %v",
+			step.name, time.Since(start).Round(time.Second), len(report), report.Slowest().Round(time.Millisecond))
 	}
 }
 

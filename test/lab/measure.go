@@ -28,8 +28,8 @@ func (l *Load) Trial(inject func()) time.Duration {
 	return l.Stop().Outage(fault)
 }
 
-// Lost keeps the requests that could not connect or got a bad status. A connection that is open while
-// a switch rehashes may be reset or hang, whatever the nodes do.
+// Lost keeps the requests that could not connect or got a bad status. It is for nodes that are
+// not siblings, where a connection that is open while a switch rehashes may be reset or hang.
 func (r Report) Lost() Report {
 	return slices.DeleteFunc(r.Failures(), func(q Request) bool {
 		return q.Connected && !errors.Is(q.Err, errStatus) || errors.Is(q.Err, syscall.ECONNRESET)

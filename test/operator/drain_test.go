@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"anyvip.dev/anyvip/api/v1alpha1"
 	"anyvip.dev/anyvip/test/clitest"
 	"anyvip.dev/anyvip/test/lab"
 )
@@ -61,8 +62,7 @@ func TestDrain(t *testing.T) {
 	s.kubectl("delete", "node", "n2")
 	s.leaf.WaitVia(lab.VIP, "n1")
 	s.fabric.Until("n2 has given up the address", func() bool { return !s.nodes[1].HasAddress(lab.VIP) })
-	report := load.Stop()
-	lab.Must(t, lab.Expect(len(report) > 0 && len(report.Lost()) == 0, "requests were lost: %v", report.Err()))
+	lab.Must(t, load.Stop().Err())
 }
 
 func TestDrainWithNoCluster(t *testing.T) {
@@ -70,7 +70,7 @@ func TestDrainWithNoCluster(t *testing.T) {
 	f := lab.NewFabric(t, lab.Options{})
 	leaf, n := f.Racks[0].Leaf, f.Racks[0].AddNode("n1")
 	n.Serve(80)
-	n.StartAgent(f.Peers() + advertise("api", lab.VIP))
+	agent := n.StartAgent(f.Peers() + advertise("api", lab.VIP))
 	leaf.WaitVia(lab.VIP, "n1")
 	local := func(want string, args ...string) {
 		t.Helper()
@@ -85,6 +85,7 @@ func TestDrainWithNoCluster(t *testing.T) {
 	local("n1 10.200.0.1 Withdrawn NodeDrained", "why", lab.VIP)
 	local("n1 is no longer drained", "undrain", "n1")
 	leaf.WaitVia(lab.VIP, "n1")
+	agent.WaitVIP(lab.VIP, v1alpha1.VIPAnnounced, "")
 	local("healthy, and announced to leaf1", "why", "api")
 }
 
