@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	kubeadmEndpoint = lab.VIP + ":6443"
-	kubeadmToken    = "labtok.0123456789abcdef"
+	kubeadmToken = "labtok.0123456789abcdef"
 	// The settings that init and join share. There is no registry, and the machines are not whole ones.
 	kubeadmNode = `
 nodeRegistration: {imagePullPolicy: Never, ignorePreflightErrors: [all]}
@@ -34,9 +33,10 @@ patches: {directory: /etc/kubernetes/patches}
 
 var certificateKey = strings.Repeat("ab", 32)
 
-// kubeadmCluster has a control plane node in each rack.
+// kubeadmCluster is the machines of a control plane.
 type kubeadmCluster struct {
-	*lab.Fabric
+	*lab.Lab
+	endpoint string
 	t        *testing.T
 	version  string
 	machines []*cluster.Machine
@@ -47,27 +47,31 @@ func TestKubeadm(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes minutes; make test-long runs it")
 	}
-	c := &kubeadmCluster{Fabric: lab.NewFabric(t, lab.Options{Racks: 3}), t: t}
+	f := lab.NewFabric(t, lab.Options{Racks: 3})
+	c := &kubeadmCluster{Lab: f.Lab, t: t, endpoint: lab.VIP + ":6443"}
 	config := initPlain(t)
-	c.prepare(config)
+	c.prepare(f.Racks)
+	for _, m := range c.machines {
+		m.Run(lab.Binary(t, "anyvip"), "render", "kubeadm", "--config", m.WriteFile("/etc/anyvip.yaml", read(t, config)), "--dir=/")
+	}
 	first := c.machines[0]
 
 	c.kubeadm(first, "init", "--upload-certs", "--skip-phases=addon", "--config", first.WriteFile("/etc/kubeadm.yaml", c.initConfig()))
-	c.Client.WaitAnswers(apiURL, "kube-apiserver")
-	c.Spine.WaitVia(lab.VIP, c.Racks[0].Leaf.Name)
+	f.Client.WaitAnswers(apiURL, "kube-apiserver")
+	f.Spine.WaitVia(lab.VIP, f.Racks[0].Leaf.Name)
 	for _, m := range c.machines[1:] {
 		c.kubeadm(m, "join", "--config", m.WriteFile("/etc/kubeadm.yaml", c.joinConfig()))
 	}
-	c.waitAllAnnounce()
+	c.waitAllAnnounce(f)
 
 	t.Log("The operator's agents take over from the static pods.")
 	var routes []func() []lab.Change
 	for i, m := range c.machines {
 		m.StartProxy("/etc/kubernetes/admin.conf")
-		c.Racks[i].Leaf.WaitBFD(m.Name)
-		routes = append(routes, c.Racks[i].Leaf.Watch(lab.VIP))
+		f.Racks[i].Leaf.WaitBFD(m.Name)
+		routes = append(routes, f.Racks[i].Leaf.Watch(lab.VIP))
 	}
-	load := c.Client.StartLoad(apiURL, lab.LoadOptions{PerSecond: 20, Timeout: 20 * time.Second})
+	load := f.Client.StartLoad(apiURL, lab.LoadOptions{PerSecond: 20, Timeout: 20 * time.Second})
 	c.kubectl("apply", "-k", filepath.Join(lab.Root(t), "config/default"))
 	c.kubectl("wait", "--for=condition=Established", "crd", "--all")
 	c.kubectl("apply", "-f", first.WriteFile("/etc/anyvip.yaml", read(t, config)))
@@ -85,25 +89,29 @@ func TestKubeadm(t *testing.T) {
 	}
 
 	t.Log("Every node loses power.")
+	c.cyclePower(func() { f.Spine.WaitVia(lab.VIP) })
+	c.waitAllAnnounce(f)
+	c.kubectl("create", "namespace", "after-the-power-cut")
+}
+
+func (c *kubeadmCluster) cyclePower(whileOff func()) {
 	for _, m := range c.machines {
 		m.CutPower()
 	}
-	c.Spine.WaitVia(lab.VIP)
+	whileOff()
 	for _, m := range c.machines {
 		m.Reconnect()
 		m.Boot()
 		m.StartContainerd()
 		c.startKubelet(m)
 	}
-	c.waitAllAnnounce()
-	c.kubectl("create", "namespace", "after-the-power-cut")
 }
 
-// prepare gives each machine what a kubeadm host has, and anyvip's files.
-func (c *kubeadmCluster) prepare(config string) {
+// prepare adds a machine to each of the racks, with what a kubeadm host has, and with further images.
+func (c *kubeadmCluster) prepare(racks []*lab.Rack, images ...string) {
 	t := c.t
-	c.version = strings.TrimSpace(c.Client.Run(lab.Tool(t, "kubeadm"), "version", "-o", "short"))
-	images := []string{cluster.Pause(t, c.Lab), cluster.Anyvip(t, c.Lab), cluster.ScratchImage(t, c.Lab, "localhost/etcd:3.4.16", lab.Tool(t, "etcd"))}
+	c.version = strings.TrimSpace(racks[0].Leaf.Run(lab.Tool(t, "kubeadm"), "version", "-o", "short"))
+	images = append(images, cluster.Pause(t, c.Lab), cluster.Anyvip(t, c.Lab), cluster.ScratchImage(t, c.Lab, "localhost/etcd:3.4.16", lab.Tool(t, "etcd")))
 	patches := map[string]string{"etcd": etcdPatch}
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		if path := loader(t, lab.Tool(t, name)); path != "" {
@@ -111,7 +119,7 @@ func (c *kubeadmCluster) prepare(config string) {
 		}
 		images = append(images, cluster.ScratchImage(t, c.Lab, "localhost/"+name+":"+c.version, lab.Tool(t, name)))
 	}
-	for i, rack := range c.Racks {
+	for i, rack := range racks {
 		m := cluster.NewMachine(t, c.Lab, rack.AddNode(fmt.Sprint("cp", i+1)))
 		c.machines = append(c.machines, m)
 		m.InstallCNI(netip.MustParsePrefix(fmt.Sprintf("10.244.%d.0/24", i+1)))
@@ -121,7 +129,6 @@ func (c *kubeadmCluster) prepare(config string) {
 		}
 		lab.Must(t, os.Chmod(m.Path(m.WriteFile("/var/lib/bin/systemctl", read(t, "testdata/systemctl"))), 0o755))
 		c.startKubelet(m)
-		m.Run(lab.Binary(t, "anyvip"), "render", "kubeadm", "--config", m.WriteFile("/etc/anyvip.yaml", read(t, config)), "--dir=/")
 	}
 	t.Cleanup(func() {
 		for _, m := range c.machines {
@@ -164,14 +171,14 @@ etcd: {local: {imageTag: 3.4.16}}
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-%s`, kubeadmToken, certificateKey, kubeadmNode, kubeadmEndpoint, c.version, cluster.KubeletSettings)
+%s`, kubeadmToken, certificateKey, kubeadmNode, c.endpoint, c.version, cluster.KubeletSettings)
 }
 
 func (c *kubeadmCluster) joinConfig() string {
 	return fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta4
 kind: JoinConfiguration
 discovery: {bootstrapToken: {apiServerEndpoint: %q, token: %s, unsafeSkipCAVerification: true}}
-controlPlane: {certificateKey: %s}%s`, kubeadmEndpoint, kubeadmToken, certificateKey, kubeadmNode)
+controlPlane: {certificateKey: %s}%s`, c.endpoint, kubeadmToken, certificateKey, kubeadmNode)
 }
 
 func (c *kubeadmCluster) startKubelet(m *cluster.Machine) {
@@ -190,13 +197,13 @@ func (c *kubeadmCluster) kubectl(args ...string) {
 	c.machines[0].Run(lab.Tool(c.t, "kubectl"), append([]string{"--kubeconfig=/etc/kubernetes/admin.conf"}, args...)...)
 }
 
-func (c *kubeadmCluster) waitAllAnnounce() {
+func (c *kubeadmCluster) waitAllAnnounce(f *lab.Fabric) {
 	c.t.Helper()
 	var leaves []string
 	for i, m := range c.machines {
-		c.Racks[i].Leaf.WaitVia(lab.VIP, m.Name)
-		leaves = append(leaves, c.Racks[i].Leaf.Name)
+		f.Racks[i].Leaf.WaitVia(lab.VIP, m.Name)
+		leaves = append(leaves, f.Racks[i].Leaf.Name)
 	}
-	c.Spine.WaitVia(lab.VIP, leaves...)
-	c.Client.WaitAnswers(apiURL, "kube-apiserver")
+	f.Spine.WaitVia(lab.VIP, leaves...)
+	f.Client.WaitAnswers(apiURL, "kube-apiserver")
 }
