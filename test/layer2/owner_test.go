@@ -172,3 +172,45 @@ func TestNodesWithNoKeyHaveOneOwner(t *testing.T) {
 	s.Replug(owner.Host)
 	waitOneAnswers(s.Servers)
 }
+
+func TestOwnersAgentIsReplacedAndThenStopped(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "drainTime: 1s")
+	s.start()
+	s.waitAnswers(s.Servers...)
+	owner := s.WaitOwner(lab.NearVIP, s.Servers...)
+	uploads, wantNoFailure := s.Client.StartUploads(12, sockets...), s.loads()
+
+	old := owner.Agent
+	owner.Agent = owner.StartAgent(s.config)
+	s.Until("the old agent hands over", func() bool { return strings.Contains(old.Log(), "handed over") })
+	old.Stop()
+	s.waitSiblings()
+	s.waitAnswers(s.Servers...)
+	uploads.WantNoneBroken("a hand-over")
+
+	owner = s.WaitOwner(lab.NearVIP, s.Servers...)
+	lab.Must(t, lab.Expect(owner.Agent.Stop() == 0, "the agent has failed to stop"))
+	s.waitAnswers(s.without(owner)...)
+	s.wantBrokenOnly(uploads, owner.Name)
+	wantNoFailure("a hand-over and a stop")
+}
+
+// The masters stand by for the bootstrap machine, as in an install of OpenShift.
+func TestStandbyWaitsForTheBootstrapMachine(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "standby: 1", "drainTime: 1s")
+	bootstrap, masters := s.Servers[0], s.Servers[1:]
+	lab.Announce(masters, s.config)
+	s.waitAnswers(masters...)
+	wantNoFailure := s.loads()
+	bootstrap.Agent = bootstrap.StartAgent(s.config, "--bootstrap")
+	s.waitAnswers(bootstrap)
+
+	bootstrap.Backend.Unready(503)
+	s.waitAnswers(masters...)
+	bootstrap.Backend.Kill()
+	s.WaitOwner(lab.NearVIP, masters...)
+	bootstrap.WaitAnswers(lab.NearURL, "n2", "n3")
+	wantNoFailure("the bootstrap machine's coming and going")
+}

@@ -50,6 +50,7 @@ type owned struct {
 	action  Action
 	state   ClaimState
 	setting setting
+	rivals  int
 	// round is the present one, and firstRound that in which the node began to own or to watch.
 	round, firstRound uint32
 
@@ -65,7 +66,6 @@ type setting struct {
 	action     Action
 	otherOwner string
 	otherTerm  uint32
-	rivals     int
 }
 
 // chooseOwners works out the node's bids and claims. While loading, an owner keeps what the previous agent had.
@@ -168,8 +168,10 @@ func (d *Decider) chooseAction(a *owned, wasOwner, met bool, rivals int) {
 	case a.action != TakeOver:
 		a.action = Acquire
 	}
-	now := setting{a.action, a.Other.Name, a.Other.Term, rivals}
-	if now != a.setting {
+	// A node that has just come into view may have been an owner on its side of a partition.
+	now, joined := setting{a.action, a.Other.Name, a.Other.Term}, a.Owns() && rivals > a.rivals
+	a.rivals = rivals
+	if now != a.setting || joined {
 		d.ownership.rounds++
 		a.setting, a.round = now, d.ownership.rounds
 	}

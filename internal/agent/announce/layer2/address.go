@@ -10,16 +10,12 @@ import (
 )
 
 const (
-	// retryInterval is the time between the probes of an address, and between unanswered questions about it.
-	retryInterval = 50 * time.Millisecond
-	// probeCount is how many probes must go unanswered before the node answers for an address.
-	probeCount = 3
-	// missLimit is how many questions in a row a host must leave unanswered to count as silent. Questions
-	// are counted, and not time, so that a pause of this process does not count against the host.
-	missLimit = 4
-	// busyLimit is that number for a sibling whose kernel still answers for its own address. Its
-	// agent may only be busy, and meanwhile the kernel serves the neighbours that know the way.
-	busyLimit = 20
+	// probeInterval is the time between the probes of an address, of which probeCount must go
+	// unanswered before the node answers for it.
+	probeInterval = 50 * time.Millisecond
+	probeCount    = 3
+	// retryInterval is the time after which an unanswered question is asked again.
+	retryInterval = 25 * time.Millisecond
 	// challengeTime is how long a host that has used the address gets to show that it answers for it.
 	challengeTime = 250 * time.Millisecond
 )
@@ -51,6 +47,8 @@ type address struct {
 	sent int
 	// holder is the other host that was last heard to have the address, or zero.
 	holder decide.MAC
+	// silent is true once a watched sibling has stopped answering.
+	silent bool
 	// checkedAt is when the address last had its turn in the segment's routine.
 	checkedAt time.Time
 }
@@ -77,28 +75,33 @@ func (a *address) set(now time.Time, claim decide.Claim) {
 	}
 }
 
-func (a *address) enter(p phase, due time.Time) { a.phase, a.due, a.sent = p, due, 0 }
+func (a *address) enter(p phase, due time.Time) { a.phase, a.due, a.sent, a.silent = p, due, 0, false }
 
-func (a *address) silent() bool { return a.phase == watching && a.sent > busyLimit }
+func (a *address) isDue(now time.Time) bool { return !a.due.IsZero() && !now.Before(a.due) }
 
-// step sends what is due. If kernelAnswers, the sibling that owns the address is known to be up.
-func (a *address) step(now time.Time, kernelAnswers bool) {
-	if a.phase == watching && (a.sent >= busyLimit || a.sent >= missLimit && !kernelAnswers) {
-		a.sent, a.due, a.holder = busyLimit+1, time.Time{}, decide.MAC{}
-		if a.claim.Action == decide.Watch {
-			return
-		}
+// giveUp takes the watched host for gone.
+func (a *address) giveUp(now time.Time) {
+	a.holder = decide.MAC{}
+	if a.claim.Action != decide.Watch {
 		a.enter(probing, now)
+		return
 	}
+	a.enter(watching, time.Time{})
+	a.silent = true
+}
+
+// step sends what is due.
+func (a *address) step(now time.Time) {
 	if a.phase == probing && a.sent == probeCount {
 		a.holder = decide.MAC{}
 		a.enter(answering, now)
 	}
-	a.due = now.Add(retryInterval)
 	switch a.phase {
 	case watching:
 		a.ask(a.holder)
+		a.due = now.Add(retryInterval)
 	case probing:
+		a.due = now.Add(probeInterval)
 		a.wire.probe(a.Addr)
 		if a.Is6() {
 			a.ask(decide.MAC{}) // A program that answers in the kernel's place may not answer a probe, which has no source.
@@ -130,12 +133,12 @@ func (a *address) heardAnswer(now time.Time, from decide.MAC, solicited bool) {
 // heardProbe lets the node with the lower MAC address go first, of two that probe at once.
 func (a *address) heardProbe(now time.Time, from decide.MAC) {
 	if a.phase == probing && bytes.Compare(from[:], a.claim.Link.MAC[:]) < 0 {
-		a.enter(probing, now.Add(2*retryInterval))
+		a.enter(probing, now.Add(2*probeInterval))
 	}
 }
 
 func (a *address) state() decide.ClaimState {
-	state := decide.ClaimState{Round: a.claim.Round, Delivered: a.phase == answering, Silent: a.silent()}
+	state := decide.ClaimState{Round: a.claim.Round, Delivered: a.phase == answering, Silent: a.silent}
 	if a.claim.Action != decide.Watch && a.phase != answering && a.holder != (decide.MAC{}) {
 		state.Why = reason.Because(reason.ForeignHost, "the host with the MAC address %v answers for %v on %s", a.holder, a.Addr, a.claim.Link.Name)
 	}

@@ -15,6 +15,18 @@ const (
 	auditInterval = 2 * time.Second
 )
 
+// A host counts as silent after it has left so many questions in a row unanswered. Questions are
+// counted, and not time, so that a pause of this process does not count against the host.
+const (
+	// deadLimit is for a sibling whose kernel does not answer for its own address either.
+	deadLimit = 4
+	// busyLimit is for one whose kernel does. Its agent may only be busy, and meanwhile the kernel
+	// serves the neighbours that know the way.
+	busyLimit = 40
+	// strangerLimit is for any other host.
+	strangerLimit = 8
+)
+
 // wire sends the messages of ARP or NDP on one link, without waiting. Any may be lost.
 type wire interface {
 	// ask asks a host for an address, or all hosts if that is zero.
@@ -41,8 +53,6 @@ type message struct {
 type segment struct {
 	wire      wire
 	addresses map[netip.Addr]*address
-	// asked has, for each watched host, the address that it was last asked about.
-	asked map[decide.MAC]*address
 	// owners has the own addresses of the watched siblings that have missed a question.
 	owners           map[netip.Addr]*ownerKernel
 	watchAt, auditAt time.Time
@@ -78,7 +88,7 @@ func (s *segment) receive(now time.Time, m message) (changed bool) {
 		kernel.unanswered = 0
 	}
 	if a := s.addresses[m.has]; a != nil {
-		changed = a.phase != watching || a.holder != m.from
+		changed = true
 		a.heardAnswer(now, m.from, m.solicited)
 	}
 	switch a := s.addresses[m.asks]; {
@@ -106,8 +116,13 @@ func (s *segment) advance(now time.Time) time.Time {
 		}
 	}
 	for _, a := range s.addresses {
-		if !a.due.IsZero() && !now.Before(a.due) {
-			a.step(now, s.kernelAnswers(now, a))
+		if a.phase == watching && a.isDue(now) && s.isSilent(now, a) {
+			s.giveUpOn(now, a)
+		}
+	}
+	for _, a := range s.addresses {
+		if a.isDue(now) {
+			a.step(now)
 		}
 		sooner(a.due)
 		if a.phase == watching {
@@ -117,11 +132,11 @@ func (s *segment) advance(now time.Time) time.Time {
 	return next
 }
 
-// kernelAnswers reports whether the kernel of a watched owner has answered lately, and asks it again.
-func (s *segment) kernelAnswers(now time.Time, a *address) bool {
+// isSilent reports whether an address has had all its questions. For a sibling, it also asks that one's kernel.
+func (s *segment) isSilent(now time.Time, a *address) bool {
 	own := a.claim.Owner
 	if !own.IsValid() || a.sent == 0 {
-		return false
+		return a.sent >= strangerLimit
 	}
 	if s.owners[own] == nil {
 		s.owners[own] = &ownerKernel{}
@@ -131,30 +146,34 @@ func (s *segment) kernelAnswers(now time.Time, a *address) bool {
 		s.wire.ask(own, a.claim.Link.Source(own), a.holder)
 		kernel.unanswered, kernel.askedAt = kernel.unanswered+1, now
 	}
-	return kernel.unanswered < missLimit
+	return a.sent >= busyLimit || a.sent >= deadLimit && kernel.unanswered >= deadLimit
 }
 
-// watch asks each host about one of its addresses, in turn. If one has not answered, it is asked about them all.
-func (s *segment) watch(now time.Time) {
-	missed := map[decide.MAC]bool{}
-	for host, a := range s.asked {
-		missed[host] = s.addresses[a.Addr] == a && a.phase == watching && a.sent == 1
+// giveUpOn gives up on all the addresses of the host that has fallen silent on one.
+func (s *segment) giveUpOn(now time.Time, one *address) {
+	host := one.holder
+	for _, a := range s.addresses {
+		if a == one || a.phase == watching && a.holder == host && host != (decide.MAC{}) {
+			a.giveUp(now)
+		}
 	}
+}
+
+// watch asks each host about one of its addresses, in turn, unless it has yet to answer about another.
+func (s *segment) watch(now time.Time) {
 	next := map[decide.MAC]*address{}
 	for _, a := range s.addresses {
-		switch {
-		case a.phase != watching || !a.due.IsZero():
-		case missed[a.holder]:
-			a.sent, a.due = 1, now
-		case next[a.holder] == nil || a.checkedAt.Before(next[a.holder].checkedAt):
+		other := next[a.holder]
+		if a.phase == watching && (other == nil || !a.due.IsZero() || other.due.IsZero() && a.checkedAt.Before(other.checkedAt)) {
 			next[a.holder] = a
 		}
 	}
 	for _, a := range next {
-		a.ask(a.holder)
-		a.sent, a.checkedAt = max(a.sent, 1), now
+		if a.due.IsZero() {
+			a.due, a.checkedAt = now, now
+		}
 	}
-	s.asked, s.watchAt = next, now.Add(watchInterval)
+	s.watchAt = now.Add(watchInterval)
 }
 
 func (s *segment) audit(now time.Time) {

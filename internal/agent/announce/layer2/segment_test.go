@@ -111,9 +111,9 @@ func TestWatchCostsTheSameForAnyNumberOfAddresses(t *testing.T) {
 				t.Fatalf("for %d addresses, the watcher sends %d frames a second and finds %d silent", n, watcher.sent, watcher.count(silent))
 			}
 			owner.agentDown, owner.kernelDown = true, true
-			l.pass(360 * time.Millisecond)
+			l.pass(205 * time.Millisecond)
 			if got := watcher.count(silent); got != n {
-				t.Fatalf("360 ms after the owner has died, %d of %d addresses are found silent", got, n)
+				t.Fatalf("205 ms after the owner has died, %d of %d addresses are found silent", got, n)
 			}
 		}
 	}
