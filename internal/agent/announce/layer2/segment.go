@@ -20,6 +20,9 @@ const (
 const (
 	// deadLimit is for a sibling whose kernel does not answer for its own address either.
 	deadLimit = 4
+	// waryLimit takes its place for waryTime after any answer has come late, as on a busy node or network.
+	waryLimit = 14
+	waryTime  = time.Minute
 	// busyLimit is for one whose kernel does. Its agent may only be busy, and meanwhile the kernel
 	// serves the neighbours that know the way.
 	busyLimit = 40
@@ -54,8 +57,8 @@ type segment struct {
 	wire      wire
 	addresses map[netip.Addr]*address
 	// owners has the own addresses of the watched siblings that have missed a question.
-	owners           map[netip.Addr]*ownerKernel
-	watchAt, auditAt time.Time
+	owners                      map[netip.Addr]*ownerKernel
+	watchAt, auditAt, waryUntil time.Time
 }
 
 // ownerKernel is the state of asking a sibling's kernel for its own address.
@@ -88,6 +91,9 @@ func (s *segment) receive(now time.Time, m message) (changed bool) {
 		kernel.unanswered = 0
 	}
 	if a := s.addresses[m.has]; a != nil {
+		if a.phase == watching && a.sent > 1 && m.solicited {
+			s.waryUntil = now.Add(waryTime)
+		}
 		changed = true
 		a.heardAnswer(now, m.from, m.solicited)
 	}
@@ -146,7 +152,11 @@ func (s *segment) isSilent(now time.Time, a *address) bool {
 		s.wire.ask(own, a.claim.Link.Source(own), a.holder)
 		kernel.unanswered, kernel.askedAt = kernel.unanswered+1, now
 	}
-	return a.sent >= busyLimit || a.sent >= deadLimit && kernel.unanswered >= deadLimit
+	limit := deadLimit
+	if now.Before(s.waryUntil) {
+		limit = waryLimit
+	}
+	return a.sent >= busyLimit || min(a.sent, kernel.unanswered) >= limit
 }
 
 // giveUpOn gives up on all the addresses of the host that has fallen silent on one.

@@ -138,6 +138,26 @@ func TestOwnerWhoseKernelAnswersGetsMoreTime(t *testing.T) {
 	}
 }
 
+func TestLateAnswerMakesTheWatcherWary(t *testing.T) {
+	l := &lan{now: time.Unix(1, 0)}
+	owner, watcher := l.add(), l.add()
+	owner.claim(1, decide.TakeOver, netip.Addr{})
+	watcher.claim(1, decide.Watch, owner.own())
+	l.pass(time.Second)
+	for _, c := range []struct {
+		pause  time.Duration
+		silent int
+	}{{60 * time.Millisecond, 0}, {340 * time.Millisecond, 0}, {460 * time.Millisecond, 1}} {
+		owner.agentDown, owner.kernelDown = true, true
+		l.pass(c.pause)
+		if got := watcher.count(silent); got != c.silent {
+			t.Errorf("after a pause of %v, %d addresses are found silent; want %d", c.pause, got, c.silent)
+		}
+		owner.agentDown, owner.kernelDown = false, false
+		l.pass(time.Second)
+	}
+}
+
 func TestStrangersThatStartTogetherLeaveOneAnswering(t *testing.T) {
 	l := &lan{now: time.Unix(1, 0)}
 	hosts := []*host{l.add(), l.add(), l.add()}
