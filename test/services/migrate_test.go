@@ -112,7 +112,10 @@ func TestAMoveChangesNoAddressAndLosesNoRequest(t *testing.T) {
 		n.agent.WaitSession("patient", v1alpha1.SessionDown, reason.SessionClash)
 	}
 	for _, n := range s.nodes {
-		n.agent.WaitSiblings(1)
+		// For its first moments an agent tells its siblings that it announces. A user's move comes later.
+		n.agent.WaitStatus(func(status v1alpha1.NodeStatus) bool {
+			return status.Siblings.Reachable == 1 && status.Siblings.Nodes[0].Announced == 0
+		})
 	}
 	// Unlike a request, each of these is sure to be open whenever the switch moves connections.
 	uploads := s.fabric.Client.StartUploads(20, addrs[0]+":80", addrs[1]+":80")

@@ -25,7 +25,7 @@ func (s *session) connect(p decide.Session) (*net.TCPConn, error) {
 		if rival := s.Rival(p.Local, remote); rival != "" {
 			s.stopBFD()
 			return nil, because(reason.SessionClash,
-				"%s already has a session with %v from this address: pick a second address with sourceSubnet, or peer with that speaker", rival, p.Remote)
+				"%s already has a session with %v from this address: stop it, pick a second address with sourceSubnet, or peer with that speaker", rival, p.Remote)
 		}
 	}
 	local, err := localAddress(p)
