@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/yaml"
@@ -20,6 +21,8 @@ type agentPod struct {
 	PriorityClassName string                                           `json:"priorityClassName"`
 	// ConfigDir, if set, is the host's folder that the agents see as /etc/anyvip. The kubelet cannot create that in a read-only /etc.
 	ConfigDir string `json:"configDir"`
+	// HTTPSProxy, if set, is the proxy through which the agents reach IBM's API.
+	HTTPSProxy string `json:"httpsProxy"`
 }
 
 func parseAgentPod(text string) (agentPod, error) {
@@ -32,7 +35,7 @@ func parseAgentPod(text string) (agentPod, error) {
 		err = errors.New("configDir must be an absolute path")
 	}
 	if err != nil {
-		return pod, fmt.Errorf("AGENT_POD, or --agent-pod, takes YAML with nodeSelector, affinity, tolerations, resources, priorityClassName and configDir: %w", err)
+		return pod, fmt.Errorf("AGENT_POD, or --agent-pod, takes YAML with nodeSelector, affinity, tolerations, resources, priorityClassName, configDir and httpsProxy: %w", err)
 	}
 	return pod, nil
 }
@@ -49,6 +52,12 @@ func (p agentPod) applyTo(spec *corev1ac.PodSpecApplyConfiguration) {
 		if *volume.Name == "config" && p.ConfigDir != "" {
 			volume.HostPath.WithPath(p.ConfigDir)
 		}
+	}
+	if p.HTTPSProxy != "" {
+		// The kubelet expands $(NAME) in a value, and takes $$ for a plain $.
+		spec.Containers[0].WithEnv(
+			corev1ac.EnvVar().WithName("HTTPS_PROXY").WithValue(strings.ReplaceAll(p.HTTPSProxy, "$", "$$")),
+			corev1ac.EnvVar().WithName("NO_PROXY").WithValue("$(KUBERNETES_SERVICE_HOST)"))
 	}
 	if p.PriorityClassName != "" {
 		spec.WithPriorityClassName(p.PriorityClassName)

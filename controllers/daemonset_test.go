@@ -44,3 +44,19 @@ func TestConfigDirTakesTheDaemonSetOutOfEtc(t *testing.T) {
 		t.Errorf("the host's paths are %v, want %v", paths, want)
 	}
 }
+
+func TestProxyIsNotUsedForTheClustersOwnAPI(t *testing.T) {
+	var ds appsv1ac.DaemonSetApplyConfiguration
+	if err := yaml.UnmarshalStrict(daemonSetYAML, &ds); err != nil {
+		t.Fatal(err)
+	}
+	agentPod{HTTPSProxy: "http://me:$(x)@proxy:3128"}.applyTo(ds.Spec.Template.Spec)
+	env := ds.Spec.Template.Spec.Containers[0].Env
+	var added []string
+	for _, v := range env[len(env)-2:] {
+		added = append(added, *v.Name+"="+*v.Value)
+	}
+	if want := []string{"HTTPS_PROXY=http://me:$$(x)@proxy:3128", "NO_PROXY=$(KUBERNETES_SERVICE_HOST)"}; !slices.Equal(added, want) {
+		t.Errorf("the variables are %v, want %v", added, want)
+	}
+}

@@ -30,8 +30,7 @@ type scene struct {
 
 func TestAnnouncing(t *testing.T) {
 	t.Parallel()
-	// BFD would rightly take a crashed agent for a dead node.
-	s := &scene{site: newSite(t, lab.FRR, 2, "bfd: {enabled: false}", "gracefulRestartTime: 1m")}
+	s := &scene{site: newSite(t, lab.FRR, 2, lab.PatientBFD, "gracefulRestartTime: 1m")}
 	s.n1, s.n2 = s.nodes[0], s.nodes[1]
 	for _, step := range []struct {
 		name string

@@ -42,7 +42,7 @@ const (
 func BenchmarkServicesInALargeCluster(b *testing.B) {
 	for _, size := range []int{100, 1000, 10000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			c := newCrowd(b, lab.FRR, "bfd: {enabled: false}")
+			c := newCrowd(b, lab.FRR)
 			c.Apply(lab.Manifest("AddressPool", "trials", "cidrs: ["+trialCIDR+"]", "autoAssign: false") + `
 ---
 {apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: more}, spec: {cidrs: [` + seededCIDR + `]}}`)

@@ -10,8 +10,8 @@ import (
 
 func TestWhatAPrefixLimitLeavesOutIsNotShownAsAnnounced(t *testing.T) {
 	t.Parallel()
-	const noBFD, noRoom = "bfd: {enabled: false}", "False PrefixLimit"
-	c := newCrowd(t, lab.BIRD, noBFD, "maxPrefixes: 2")
+	const noRoom = "False PrefixLimit"
+	c := newCrowd(t, lab.BIRD, lab.PatientBFD, "maxPrefixes: 2")
 	add := func(name string, options ...option) string {
 		_, addr := c.expose(name, options...)
 		c.setPods(name, c.n1.pod(ready))
@@ -36,7 +36,7 @@ func TestWhatAPrefixLimitLeavesOutIsNotShownAsAnnounced(t *testing.T) {
 	c.Apply(advertise("services", aggregated))
 	c.leaf.WaitVia(poolCIDR, "n1")
 	c.waitAnnounced("third", "announced from 1 node")
-	c.Apply(c.fabric.Peers(noBFD, "maxPrefixes: 1") +
+	c.Apply(c.fabric.Peers(lab.PatientBFD, "maxPrefixes: 1") +
 		advertise("more", "addresses: [10.200.0.2]", "alwaysHealthy: true") + advertise("pods", "podCIDRs: true"))
 	c.leaf.WaitVia(poolCIDR)
 	c.waitAnnounced("third", noRoom)

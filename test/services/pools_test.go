@@ -20,7 +20,7 @@ import (
 
 func TestPoolsAndAggregates(t *testing.T) {
 	t.Parallel()
-	s := &scene{site: newSite(t, lab.FRR, 2, "bfd: {enabled: false}", "gracefulRestartTime: 1m")}
+	s := &scene{site: newSite(t, lab.FRR, 2, lab.PatientBFD, "gracefulRestartTime: 1m")}
 	s.n1, s.n2 = s.nodes[0], s.nodes[1]
 	s.n1.startProxy()
 	s.n1.startAgent()
@@ -161,7 +161,7 @@ func TestAProxyOfAnotherKindIsNoticed(t *testing.T) {
 
 func replaceProxy(t *testing.T, cleanUp bool) {
 	t.Parallel()
-	s := newSite(t, lab.FRR, 1, "bfd: {enabled: false}")
+	s := newSite(t, lab.FRR, 1, lab.PatientBFD)
 	n := s.nodes[0]
 	n.startProxy()
 	n.startAgent()

@@ -87,7 +87,7 @@ func (c *crowd) waitRoutes(want int) {
 
 func TestServiceChurnKeepsTheSessionAndSendsOnlyChanges(t *testing.T) {
 	t.Parallel()
-	sizes, rounds, bfd := []int{500}, 1, "bfd: {enabled: false}"
+	sizes, rounds, bfd := []int{500}, 1, lab.PatientBFD
 	if !testing.Short() {
 		sizes, rounds, bfd = []int{500, 5000}, 5, "bfd: {}"
 	}

@@ -2,7 +2,7 @@ package decide
 
 import (
 	"cmp"
-	"net"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -90,7 +90,7 @@ type Link struct {
 // MAC is an Ethernet address.
 type MAC [6]byte
 
-func (m MAC) String() string { return net.HardwareAddr(m[:]).String() }
+func (m MAC) String() string { return strings.ReplaceAll(fmt.Sprintf("% x", m[:]), " ", ":") }
 
 // Reach grades a set of addresses by how far it goes beyond a link.
 type Reach int
