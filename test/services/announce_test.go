@@ -255,6 +255,7 @@ func (s *scene) exclusion() {
 	s.leaf.WaitVia(s.web)
 	s.Apply(advertise("services", all))
 	s.leaf.WaitVia(s.web, "n1", "n2")
+	s.waitAnnounced("web", "announced from 2 nodes") // The drain goes by the nodes' reports.
 
 	// A drained node's pods, which are still to be evicted, must stay reachable.
 	pods := s.steady("10.244.2.0/24")

@@ -27,11 +27,11 @@ func planFilesAlone(p *plan) (f filesAlone) {
 	f.sessions = Sessions(files.Peers, files.Secrets, p.config.Node, *p.host)
 	named, announced := map[string]bool{}, map[netip.Addr]bool{}
 	for _, v := range VIPs(files.Advertisements, p.config.Node, *p.host, f.sessions) {
-		named[v.Advertisement.Name] = true
-		announced[v.Address] = announced[v.Address] || v.Excluded.OK() && !v.Advertisement.Suspend
+		named[v.Name] = true
+		announced[v.Address] = announced[v.Address] || v.Excluded.OK() && !v.Suspend
 	}
 	for _, v := range p.vips {
-		if !named[v.Advertisement.Name] || !v.Excluded.OK() || v.Advertisement.Suspend {
+		if !named[v.Name] || !v.Excluded.OK() || v.Suspend {
 			continue
 		}
 		f.serveVIPs = true
@@ -48,7 +48,7 @@ func (f filesAlone) problems(inForce []Session, announced Announced) []v1alpha1.
 		return []v1alpha1.Problem{{Reason: reason.FilesOutdated, Message: "without the API's objects, the node's files " + fmt.Sprintf(format, args...)}}
 	}
 	if f.lacking != nil {
-		return outdated("would not announce %v of VIPAdvertisement %s", f.lacking.Address, f.lacking.Advertisement.Name)
+		return outdated("would not announce %v of VIPAdvertisement %s", f.lacking.Address, f.lacking.Name)
 	}
 	var unmatched string
 	for _, working := range inForce {
