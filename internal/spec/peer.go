@@ -49,6 +49,12 @@ type SessionOptions struct {
 	AcceptDefaultRoute  bool
 }
 
+// AtOpen keeps only the options that are fixed when a session opens. To change one of them takes a reset.
+func (o SessionOptions) AtOpen() SessionOptions {
+	o.PrependASN, o.MED, o.BFD, o.AcceptDefaultRoute, o.KeepaliveTime = 0, MED{}, BFD{}, false, 0
+	return o
+}
+
 // MED is the attribute MULTI_EXIT_DISC; the zero value sends none.
 type MED struct {
 	Value uint32

@@ -37,14 +37,16 @@ func (p storedPeer) hash() [sha256.Size]byte {
 	return sha256.Sum256(data)
 }
 
-// essentials leaves out the settings that have no part in opening a session.
-func (p storedPeer) essentials() storedPeer {
-	s := &p.Object.Spec
-	s.NodeSelector, s.KeepaliveTime, s.MED, s.MaxPrefixes, s.AcceptDefaultRoute = nil, "", nil, nil, false
-	if s.BFD == nil || s.BFD.Enabled == nil || *s.BFD.Enabled {
-		s.BFD = nil // Only turning BFD off matters, to a peer in strict mode.
-	}
-	return p
+// sessionsID hashes the settings that have a part in opening a session. It goes by their parsed form,
+// since the API server writes out the defaults that a file leaves unsaid.
+func sessionsID(p spec.Peer, password []byte) uint32 {
+	data, _ := json.Marshal([]any{ // All are plain data.
+		p.Name, p.Address, p.Interface, p.DefaultGateway, p.SourceSubnet, p.LocalASNFrom, p.RouterIDFrom,
+		p.AtOpen(), hex.EncodeToString(bytes.TrimRight(password, "\r\n")),
+		p.BFD.Enabled(), // This matters to a peer in strict mode.
+	})
+	sum := sha256.Sum256(data)
+	return binary.BigEndian.Uint32(sum[:])
 }
 
 // peerVersion is one version of a BGPPeer. It never changes.
@@ -58,8 +60,8 @@ type peerVersion struct {
 }
 
 func newPeerVersion(stored storedPeer, parsed spec.Peer) *peerVersion {
-	whole, essentials := stored.hash(), stored.essentials().hash()
-	return &peerVersion{stored, parsed, hex.EncodeToString(whole[:8]), binary.BigEndian.Uint32(essentials[:])}
+	whole := stored.hash()
+	return &peerVersion{stored, parsed, hex.EncodeToString(whole[:8]), sessionsID(parsed, stored.Password)}
 }
 
 // withPassword returns the version's peer, and a copy of secrets that has its password.

@@ -59,11 +59,7 @@ func newSession(options Options, listeners *listeners, t target) *session {
 
 // needsReset reports whether a and b differ in what is fixed when a session opens.
 func needsReset(a, b decide.Session) bool {
-	fixed := func(o spec.SessionOptions) spec.SessionOptions {
-		o.PrependASN, o.MED, o.BFD, o.AcceptDefaultRoute, o.KeepaliveTime = 0, spec.MED{}, spec.BFD{}, false, 0
-		return o
-	}
-	return a.Password != b.Password || fixed(a.Peer.SessionOptions) != fixed(b.Peer.SessionOptions)
+	return a.Password != b.Password || a.Peer.AtOpen() != b.Peer.AtOpen()
 }
 
 func (s *session) set(t target) {
