@@ -31,6 +31,9 @@ const (
 // handOverGrace is the least time that a peer is asked to wait for the next agent's BFD.
 const handOverGrace = 3 * time.Second
 
+// newSessionGrace is how long a peer that has replaced its session may take to send the first packet.
+const newSessionGrace = 2 * slowInterval
+
 // Path is the two ends of a Session.
 type Path struct {
 	Local, Remote netip.Addr
@@ -62,6 +65,8 @@ type Session struct {
 	// from before the BGP session that watches it does not end that session.
 	failure chan struct{}
 	armed   bool
+	// silentSince is when the session timed out before it was armed, if nothing has come since.
+	silentSince time.Time
 	// receivedAt is when a packet last came, valid or not.
 	receivedAt time.Time
 	// remotePort is the source port of that packet.
@@ -94,7 +99,7 @@ func (b *Session) SetTimers(timers spec.BFD) {
 func (b *Session) Watch() <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.failure, b.armed = make(chan struct{}), false
+	b.failure, b.armed, b.silentSince = make(chan struct{}), false, time.Time{}
 	return b.failure
 }
 
@@ -212,15 +217,20 @@ func (b *Session) step(p *wire.BFDHeader) time.Time {
 		accepted, failed = b.receive(*p)
 	}
 	if accepted {
-		b.expireAt = now.Add(b.detectionTime())
+		b.expireAt, b.silentSince = now.Add(b.detectionTime()), time.Time{}
 		b.armed = b.armed || b.state == wire.StateUp
 		if p.Poll {
 			b.send(b.packet(true))
 		}
 	} else if b.overdue() {
 		failed, b.expireAt = b.expire(), time.Time{}
+		if failed && !b.armed {
+			b.silentSince = now
+		}
 	}
-	if failed && b.armed && b.failure != nil {
+	// A path may fail just after the watch has begun. Only a lasting silence tells that from a peer that starts afresh.
+	staysSilent := !b.silentSince.IsZero() && now.Sub(b.silentSince) >= newSessionGrace
+	if (failed && b.armed || staysSilent) && b.failure != nil {
 		close(b.failure)
 		b.failure = nil
 	}
