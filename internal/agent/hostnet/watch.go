@@ -22,8 +22,9 @@ type Watcher struct {
 	dirty   wake.Signal
 	// ruleRemoved is sent when a routing rule goes, as all of ours do when systemd-networkd starts.
 	ruleRemoved wake.Signal
-	// farRouteChanged is sent for an event that only the next listing of routes can make use of.
-	farRouteChanged wake.Signal
+	// These are sent for the routes of other programs, which only the next listing of routes can make use of.
+	// A far route leads to a network behind a gateway. A host that routes has a stream of those.
+	nearRouteChanged, farRouteChanged wake.Signal
 	// defaultChanged is set while a default route may have changed since the last listing.
 	defaultChanged atomic.Bool
 	latest         atomic.Pointer[decide.Host]
@@ -45,7 +46,7 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 		return nil, err
 	}
 	context.AfterFunc(ctx, events.Close)
-	w := &Watcher{changed: changed, dirty: wake.New(), ruleRemoved: wake.New(), farRouteChanged: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
+	w := &Watcher{changed: changed, dirty: wake.New(), ruleRemoved: wake.New(), nearRouteChanged: wake.New(), farRouteChanged: wake.New(), ctx: ctx, seekers: map[int]*routerSeeker{}}
 	settings := readQuietSettings()
 	if err := w.read(); err != nil {
 		return nil, err
@@ -63,6 +64,8 @@ func Watch(ctx context.Context, changed func()) (*Watcher, error) {
 				w.dirty.Send()
 			case slices.ContainsFunc(messages, isUrgent):
 				w.dirty.Send()
+			case slices.ContainsFunc(messages, lacksGateway):
+				w.nearRouteChanged.Send()
 			default:
 				w.farRouteChanged.Send()
 			}
@@ -84,24 +87,28 @@ func changesDefaultRoute(m syscall.NetlinkMessage) bool {
 	return isRoute(m) && nl.DeserializeRtMsg(m.Data).Dst_len == 0
 }
 
-// isUrgent is false for the change of a route to a network behind a gateway. A host that routes has a stream of those.
+// isUrgent is false for the change of another program's route.
 func isUrgent(m syscall.NetlinkMessage) bool {
-	if !isRoute(m) {
-		return true
-	}
-	attributes, _ := syscall.ParseNetlinkRouteAttr(&m) // A message that cannot be read counts as urgent.
+	return !isRoute(m) || nl.DeserializeRtMsg(m.Data).Protocol == uint8(protocol)
+}
+
+func lacksGateway(m syscall.NetlinkMessage) bool {
+	attributes, _ := syscall.ParseNetlinkRouteAttr(&m) // A message that cannot be read has none.
 	return !slices.ContainsFunc(attributes, func(a syscall.NetlinkRouteAttr) bool {
 		return a.Attr.Type == unix.RTA_GATEWAY || a.Attr.Type == unix.RTA_VIA || a.Attr.Type == unix.RTA_MULTIPATH
 	})
 }
 
-// follow reads the host again after each event. Those that are not urgent are gathered for a second at least.
+// follow reads the host again after each event. Those of far routes are gathered for a second at least.
 func (w *Watcher) follow() {
 	var due <-chan time.Time
 	for {
 		select {
 		case <-w.ctx.Done():
 			return
+		case <-w.nearRouteChanged:
+			due = time.After(time.Until(w.routes.nextListing))
+			continue
 		case <-w.farRouteChanged:
 			if due == nil {
 				due = time.After(max(time.Until(w.routes.nextListing), time.Second))
