@@ -61,9 +61,9 @@ func (s *site) checkConfinement() {
 		for p in /proc/[0-9]*; do grep -qz -- '^--node-name=' $p/cmdline && break; done 2>/dev/null
 		awk '/^(CapEff|NoNewPrivs|Seccomp):/ {print $1, $2}' $p/status
 		awk '$2 == "/" || $2 == "/etc/anyvip" {print $2, substr($4, 1, 2)}' $p/mounts
-		find /var/lib/anyvip -type s -printf 'socket %U %m\n'`)
+		find /var/lib/anyvip -type s -printf '%f %U %m\n' | sort`)
 	const agentCapabilities = "0000000000003400" // NET_ADMIN, NET_BIND_SERVICE and NET_RAW
-	if want := "CapEff: " + agentCapabilities + "\nNoNewPrivs: 1\nSeccomp: 2\n/ ro\n/etc/anyvip ro\nsocket 0 600\n"; got != want {
+	if want := "CapEff: " + agentCapabilities + "\nNoNewPrivs: 1\nSeccomp: 2\n/ ro\n/etc/anyvip ro\ncontrol.sock 0 600\nevict.sock 0 600\n"; got != want {
 		s.t.Errorf("the agent has:\n%swant:\n%s", got, want)
 	}
 }
