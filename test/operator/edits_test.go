@@ -134,8 +134,8 @@ func TestEditThatCostsTheLastSession(t *testing.T) {
 	changes := route()
 	took := changes[len(changes)-1].At.Sub(edited)
 	t.Logf("all routes were back after %v", took)
-	// The three harmed nodes have 10 s each, in turn.
-	lab.Must(t, lab.Expect(took < 50*time.Second, "the roll-backs took %v", took))
+	// The three harmed nodes have 13 s each, in turn: 1 s to lower their routes, 10 s of trial and 2 s back.
+	lab.Must(t, lab.Expect(took < time.Minute, "the roll-backs took %v", took))
 	if slices.ContainsFunc(changes, func(c lab.Change) bool { return len(c.Via) == 0 }) {
 		t.Errorf("the VIP had no route: %v", changes)
 	}
