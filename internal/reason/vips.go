@@ -44,7 +44,7 @@ var (
 		"All sessions that could carry the VIP are down. Each has a [reason of its own](#sessions).",
 		"The VIP is healthy, but there is no BGP session to carry it. Mend the sessions listed above.")
 	RouteUntested = vips.define("RouteUntested", Transient,
-		"The route is announced, and the node has yet to see the switch use it. That takes 3 s at most.",
+		"The route is announced, and the node has yet to see the switch use it.",
 		"Wait a few seconds.")
 	NotRouted = vips.define("NotRouted", Fault,
 		"The route is announced, but packets for the address that the node gives its switch reach no node, and no client's arrive.",

@@ -5,11 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
-	"os"
 	"slices"
 
 	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"anyvip.dev/anyvip/internal/agent/rawip"
 )
 
 // Firewall shows what the host's packet filter does, by watching packets and not by reading
@@ -50,7 +52,7 @@ func (Firewall) Arrivals(ctx context.Context, protocol int, from, to netip.Addr,
 	go func() {
 		packet := make([]byte, tapLength)
 		for {
-			n, err := tap.Read(packet)
+			n, _, err := tap.ReadFrom(packet)
 			if err != nil {
 				return
 			}
@@ -67,50 +69,27 @@ func (Firewall) Arrivals(ctx context.Context, protocol int, from, to netip.Addr,
 const tapLength = 80
 
 // openTap returns a packet socket that gets the start of each IP packet from one address to another.
-func openTap(from, to netip.Addr) (*os.File, error) {
-	etherType, sourceOffset := uint16(unix.ETH_P_IP), 12
+func openTap(from, to netip.Addr) (*rawip.Socket, error) {
+	sourceOffset := 12
 	if from.Is6() {
-		etherType, sourceOffset = unix.ETH_P_IPV6, 8
+		sourceOffset = 8
 	}
 	// The two addresses follow each other in both headers. The filter compares them word by word.
 	addresses := append(from.AsSlice(), to.AsSlice()...)
-	var filter []unix.SockFilter
+	var filter []bpf.Instruction
 	for i := 0; i < len(addresses); i += 4 {
-		filter = append(filter,
-			unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: uint32(sourceOffset + i)},
-			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: binary.BigEndian.Uint32(addresses[i:]), Jt: 1},
-			unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: 0})
+		word := bpf.LoadAbsolute{Off: uint32(sourceOffset + i), Size: 4}
+		filter = append(filter, rawip.Require(word, binary.BigEndian.Uint32(addresses[i:]))...)
 	}
-	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: tapLength})
-
-	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	err = unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
-	if err == nil {
-		networkOrder := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, etherType))
-		err = unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder})
-	}
-	if err != nil {
-		unix.Close(fd)
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), "tap"), nil
+	return rawip.Listen(0, rawip.EtherType(from.Is4()), append(filter, bpf.RetConstant{Val: tapLength}))
 }
 
 // openingPort returns the destination port of an IP packet of the given protocol. Of TCP, only a SYN counts.
-func openingPort(packet []byte, protocol int) (port uint16, ok bool) {
-	const shortestPacket, tcpFlags, syn, ack = 28, 13, 0x02, 0x10
-	if len(packet) < shortestPacket {
-		return 0, false
-	}
-	carried, headerLength := packet[9], int(packet[0]&0x0f)*4
-	if packet[0]>>4 == 6 {
-		carried, headerLength = packet[6], 40
-	}
-	payload := packet[min(headerLength, len(packet)):]
-	if int(carried) != protocol || len(payload) < 4 {
+func openingPort(data []byte, protocol int) (port uint16, ok bool) {
+	const tcpFlags, syn, ack = 13, 0x02, 0x10
+	packet := rawip.Parse(data)
+	payload := packet.Payload
+	if int(packet.Protocol) != protocol || len(payload) < 4 {
 		return 0, false
 	}
 	opens := protocol != unix.IPPROTO_TCP || len(payload) > tcpFlags && payload[tcpFlags]&(syn|ack) == syn

@@ -22,8 +22,10 @@ const (
 	maxTries = 32
 	// A route that is used is tested again after retestAfter, and one that is not gets a try about every retryAfter.
 	retestAfter, retryAfter = 10 * time.Second, time.Second
-	// batchSize is how many addresses are tried at once. Retests come one batch a second at most.
+	// batchSize is how many addresses are tried at once.
 	batchSize = 16
+	// routinePause is the least time between batches of routes that have a result.
+	routinePause = 500 * time.Millisecond
 	// maxAwaited bounds the addresses for which clients' packets are looked out for.
 	maxAwaited = 64
 	// synsPerTry applies from the second try on. The first has one.
@@ -53,7 +55,7 @@ type prober struct {
 	// probesWork is true once a probe has shown a route. Until then, a route that clients have used
 	// is not doubted: the fabric may route this node's own packets apart from theirs.
 	probesWork bool
-	retestAt   time.Time
+	routineAt  time.Time
 }
 
 func newProber(id portID, changed func(), stop context.CancelFunc) *prober {
@@ -111,33 +113,42 @@ type step struct {
 func (p *prober) plan(now time.Time) step {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	next, mayRetest := step{until: now.Add(retestAfter)}, !now.Before(p.retestAt)
+	next := step{until: now.Add(retestAfter)}
 	byDue := slices.SortedFunc(maps.Values(p.routes), func(a, b *route) int { return a.due.Compare(b.due) })
-	for _, r := range byDue {
-		isRetest := r.result == decide.Routed && r.tries == 0
-		if !now.Before(r.due) && len(next.batch) < batchSize && (mayRetest || !isRetest) {
-			if isRetest {
-				p.retestAt = now.Add(time.Second)
-			}
-			if p.try(r, now) {
-				next.batch = append(next.batch, *r)
-			}
+	due := slices.DeleteFunc(slices.Clone(byDue), func(r *route) bool { return now.Before(p.dueAt(r)) })
+	for _, r := range due[:min(len(due), batchSize)] {
+		if r.isRoutine() {
+			p.routineAt = now.Add(routinePause)
 		}
-		due := r.due
-		if r.result == decide.Routed && r.tries == 0 && due.Before(p.retestAt) {
-			due = p.retestAt
-		}
-		if !due.After(now) {
-			due = now.Add(longestPause) // Its turn comes when the batch has ended.
-		}
-		if due.Before(next.until) {
-			next.until = due
-		}
-		if r.tries > 0 && len(next.awaited) < maxAwaited {
+		if p.try(r, now) {
+			next.batch = append(next.batch, *r)
 			next.awaited, next.source = append(next.awaited, r.address), r.test.Source
 		}
 	}
+	for _, r := range byDue {
+		if at := p.dueAt(r); at.Before(next.until) {
+			next.until = at
+		}
+		if r.tries > 0 && len(next.awaited) < maxAwaited && !slices.Contains(next.awaited, r.address) {
+			next.awaited, next.source = append(next.awaited, r.address), r.test.Source
+		}
+	}
+	if len(due) >= batchSize {
+		next.until = now.Add(longestPause) // The next batch follows sooner only if this one is answered.
+	}
 	return next
+}
+
+// isRoutine is false while a test of the route is under way.
+func (r *route) isRoutine() bool {
+	return r.result == decide.Routed && r.tries == 0 || r.tries > maxTries
+}
+
+func (p *prober) dueAt(r *route) time.Time {
+	if r.isRoutine() && r.due.Before(p.routineAt) {
+		return p.routineAt
+	}
+	return r.due
 }
 
 // try counts one more try, and gives the verdict on those before it. It reports whether to send it.
