@@ -18,10 +18,15 @@ import (
 // waitWorking waits until, for each switch, every agent has had a lasting session with a peer that has the text.
 func (s *site) waitWorking(text string) {
 	s.t.Helper()
+	s.waitWorkingPeers(len(s.n1.Rack.Leaves), text)
+}
+
+func (s *site) waitWorkingPeers(count int, text string) {
+	s.t.Helper()
 	for _, server := range s.servers {
 		s.Until(server.Name+" has working peers with "+text, func() bool {
 			stored, _ := os.ReadFile(filepath.Join(server.StateDir(), statedir.PeersFile))
-			return strings.Count(string(stored), text) == len(server.Rack.Leaves)
+			return strings.Count(string(stored), text) == count
 		})
 	}
 }
@@ -166,6 +171,44 @@ func TestChangeOnTwoSwitchesLosesNoRequest(t *testing.T) {
 			uploads.WantNoneBroken(name)
 		})
 	}
+}
+
+// The nodes have one version of such a peer for both switches, so each resets both sessions in its turn, and then goes back to the old password on one.
+func TestPasswordOfOnePeerForTwoSwitchesLosesNoRequest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for several trials")
+	}
+	t.Parallel()
+	s := newSite(t, lab.Options{DualToR: true, Password: "first"}, 1, 1, 1)
+	first, second := s.Leaves()[0], s.Leaves()[1]
+	for _, server := range s.servers {
+		server.IP("route replace default nexthop via %s nexthop via %s", first.Addr, second.Addr)
+	}
+	config := func(password string) string {
+		return lab.Manifest("BGPPeer", "gateways", "defaultGateway: true", "localASN: 65101", lab.PatientBFD, "passwordSecretRef: {name: bgp, key: password}") +
+			lab.Secret("bgp", "password", password) + lab.Advertisement() + lab.SiblingKey()
+	}
+	s.config = config("first")
+	s.join(s.servers...)
+	s.waitWorkingPeers(1, `"object"`)
+	uploads, noneLost := s.Client.StartUploads(10, bothVIPs...), s.loads(s.Client)
+
+	useBoth := s.preferLeaf(1)
+	first.Enter("router bgp", "neighbor ANYVIP password second")
+	s.waitSpineLearns(first, false)
+	useBoth()
+	lab.Reconfigure(s.servers, config("second"))
+	first.WaitVia(lab.VIP, "n1", "n2", "n3")
+	s.waitWorkingPeers(1, base64.StdEncoding.EncodeToString([]byte("second")))
+	s.waitRoutes()
+
+	useBoth = s.preferLeaf(0)
+	second.Enter("router bgp", "neighbor ANYVIP password second")
+	s.waitSpineLearns(second, false)
+	useBoth()
+	s.waitRoutes()
+	noneLost("a new password")
+	uploads.WantNoneBroken("a new password")
 }
 
 // preferLeaf makes the spine send the VIPs to one leaf alone, until undo is called.

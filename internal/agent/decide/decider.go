@@ -183,6 +183,7 @@ func (d *Decider) replan(in Inputs) {
 	d.outdated = false
 	p := plan{config: in.Config, host: in.Host, inForce: d.rollback.inForce(in.Config.Config)}
 	p.sessions = Sessions(p.inForce.Peers, p.inForce.Secrets, in.Config.Node, *in.Host)
+	d.rollback.spareStragglers(p.sessions, in.Config.Node, *in.Host)
 	d.rollback.limitSessions(p.sessions)
 	d.rollback.lowerSessions(p.sessions)
 	p.vips = VIPs(p.inForce.Advertisements, in.Config.Node, *in.Host, p.sessions)

@@ -74,7 +74,8 @@ type peerState struct {
 	drain *announce.Drain
 	step  announce.Step
 	// blocked says why a held peer's turn does not come.
-	blocked string
+	blocked    string
+	stragglers stragglers
 
 	// up counts the established sessions, and proven those that have lasted in the version in force.
 	up, proven int
@@ -145,6 +146,7 @@ func (p *peerState) enter(now time.Time, stage peerStage) {
 
 func (p *peerState) beginTrial(now time.Time, length time.Duration) {
 	p.enter(now, peerTrying)
+	p.stragglers = stragglers{}
 	p.began, p.trial = now, length
 }
 
@@ -167,7 +169,8 @@ func (r *rollback) observe(c *clock, sessions []v1alpha1.SessionStatus) (switche
 		usedWorking, provenBefore := p.usesWorking(), p.proven
 		cause := p.countSessions(c, name, sessions)
 		p.advance(c, cause, p.proven < provenBefore)
-		switched = switched || p.usesWorking() != usedWorking
+		straggled := p.stragglers.observe(c, name, sessions)
+		switched = switched || straggled || p.usesWorking() != usedWorking
 	}
 	return switched
 }
@@ -200,6 +203,9 @@ func (p *peerState) advance(c *clock, cause string, lostSession bool) {
 	trialFailed := func() bool { return p.up == 0 && c.reached(later(p.downSince, p.switched).Add(p.trial)) }
 	switch p.stage {
 	case peerSettled, peerTrying:
+		if p.proven > 0 && p.stage == peerTrying {
+			p.stragglers = stragglers{former: p.working}
+		}
 		if p.proven > 0 {
 			p.stage, p.working, p.harm = peerSettled, p.latest, ""
 		} else if p.stage == peerTrying && trialFailed() {
