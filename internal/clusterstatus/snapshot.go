@@ -33,9 +33,13 @@ type Snapshot struct {
 func Load(ctx context.Context, r client.Reader, namespace string) (*Snapshot, error) {
 	s := &Snapshot{}
 	var lists errgroup.Group
-	for _, list := range []client.ObjectList{&s.Peers, &s.Advertisements, &s.States, &s.Nodes} {
+	for _, list := range []client.ObjectList{&s.Peers, &s.States, &s.Nodes} {
 		lists.Go(func() error { return r.List(ctx, list, client.UnsafeDisableDeepCopy) })
 	}
+	// There may be thousands of these, which the API server's cache gives ten times as fast as an older
+	// etcd does. The other lists fail on a server that has lost etcd, and whose cache is therefore stale.
+	fromCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	lists.Go(func() error { return r.List(ctx, &s.Advertisements, client.UnsafeDisableDeepCopy, fromCache) })
 	lists.Go(func() error {
 		return r.List(ctx, &s.Pods, client.UnsafeDisableDeepCopy, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: AgentPods})
 	})

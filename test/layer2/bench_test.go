@@ -73,6 +73,9 @@ func BenchmarkLayer2(b *testing.B) {
 						load := s.Client.StartLoad(lab.NearURL, lab.Measuring)
 						time.Sleep(time.Second + rand.N(time.Second))
 						outages = append(outages, load.Trial(func() { fault.inject(s, owner, process) }))
+						if fault.name == "stops" {
+							process.Wait()
+						}
 						for _, errs := range uploads.Broken() {
 							broken += len(errs)
 						}
