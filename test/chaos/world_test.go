@@ -39,7 +39,8 @@ func webAdvertisement(name, address string, spec ...string) string {
 }
 
 // world is three control-plane nodes in two racks with two switches each. The API
-// VIP comes from files and the ingress VIP from the API. The peers and their password are in both.
+// VIP comes from files and the ingress VIP from the API. The peers and their password are in both,
+// and the nodes are siblings.
 type world struct {
 	*lab.Fabric
 	t          testing.TB
@@ -63,13 +64,14 @@ type master struct {
 func newWorld(t testing.TB, spec ...string) *world {
 	f := lab.NewFabric(t, lab.Options{Racks: 2, DualToR: true, FeedNodes: true, Password: password})
 	w := &world{Fabric: f, t: t, etcd: f.Client.StartEtcd()}
-	w.files = w.peers() + secret + apiAdvertisement(spec...)
 	w.kubeconfig = f.Kubeconfig("https://"+lab.VIP+":6443", "admin", "system:masters")
 	for _, leaf := range f.Leaves() {
 		w.monitors = append(w.monitors, leaf.Host.Start("ip", "-o", "-4", "monitor", "route"))
 	}
 	nodes := "{apiVersion: v1, kind: Namespace, metadata: {name: anyvip-system}}\n"
-	for i, s := range f.AddServers(1, 1, 2) {
+	servers := f.AddServers(1, 1, 2)
+	w.files = w.peers() + secret + apiAdvertisement(spec...) + lab.SiblingKey(servers...)
+	for i, s := range servers {
 		// etcd has a network of its own, so that losing an uplink is one fault and not two.
 		f.Link(s.Host, "etcd", f.Client.Host, s.Name)
 		f.Client.IP("route add 192.168.0.%d dev %s", i+1, s.Name)
