@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"math"
 	"reflect"
@@ -114,6 +115,10 @@ func (c *Client) reflect(ctx context.Context, q query, example any, into cache.R
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
 			if err := resumption.check(ctx, o); err != nil {
 				c.watchBroke.Send()
+				// An answer leads to a new listing. With none, the reflector only tries the watch again.
+				if _, answered := errors.AsType[*apierrors.StatusError](err); !answered {
+					err = c.note(what, err)
+				}
 				return nil, err
 			}
 			events, err := source.WatchWithContext(ctx, o)
